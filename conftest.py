@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FILE_LIBRARIES = "msgspec", "pyarrow", "xopen"
+
 # Tracing makes many objects that stay alive, so frequent collection only costs time.
 gc.set_threshold(500_000)
 # Several test processes may share one GPU.
@@ -34,6 +36,17 @@ def pytest_generate_tests(metafunc):
         if metafunc.definition.get_closest_marker("one_precision"):
             dtypes = [dtypes[jax.config.jax_enable_x64]]
         metafunc.parametrize("dtype", dtypes, indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """The numerical tests also run from a checkout that lacks the libraries for files."""
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        if error.name not in FILE_LIBRARIES:
+            raise
+        pytest.skip(f"{error.name} is not installed")
 
 
 @pytest.fixture

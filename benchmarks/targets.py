@@ -62,8 +62,8 @@ TARGETS = [
     Target("jaxchin sensitivity, first run", "start JAX", platform=None),
     Target("jaxchin plan", "jaxchin sensitivity", within=1.5),
     Target("jaxchin plan, first run", "jaxchin sensitivity, first run", platform=None),
-    Target("read CSV", "pandas read_csv", platform=None),
-    Target("write CSV", "pandas to_csv", faster=2),
+    Target("read CSV", "pandas read_csv", within=2),
+    Target("write CSV", "pandas to_csv", faster=5),
 ]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 import pytest
 
+from conftest import FILE_LIBRARIES
 from jaxchin.cli.main import run
 
 ROOT = Path(__file__).parent.parent
@@ -30,6 +31,8 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def jaxchin(capsys, tmp_path, monkeypatch):
     """Runs a command line in an empty folder that has the examples."""
+    for library in FILE_LIBRARIES:
+        pytest.importorskip(library)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 

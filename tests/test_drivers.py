@@ -124,3 +124,11 @@ def test_blame_multiplies_to_the_ratio_of_the_sizes(dtype):
     assert jc.blame([5.76e23], jc.REFIT, jc.Law(E, A, B, ALPHA, 0.3))["B"] == 1
     only_b = jc.blame([5.76e23], jc.REFIT, jc.Law(2.0, A, 2 * B, ALPHA, BETA))
     close(np.ravel(list(only_b.values())), [1, 1, 2 ** (-1 / (ALPHA + BETA)), 1, 1], 2e-5)
+
+
+def test_sobol_intervals_are_as_wide_as_the_spread_between_seeds():
+    ranges = jc.vary(alpha=(0.3, 0.4), beta=(0.3, 0.4))
+    found = [jc.drivers(ranges, 5.76e23, seed=seed) for seed in range(40)]
+    for kind in ("first_order", "total"):
+        spread = 1.96 * np.std([getattr(result, kind) for result in found], axis=0)
+        close(np.mean([getattr(r, f"{kind}_error") for r in found], axis=0), 1.2 * spread, 0.35)

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 
 import jaxchin as jc
 from benchmarks.runs import simulated
-from jaxchin.io import delimited, files
+from jaxchin.io import files
 from jaxchin.io.quantities import format_count, parse_list, parse_quantity
 from tests.oracles import close
 
@@ -92,7 +92,7 @@ def test_other_formats(tmp_path, name, write):
         ("N;D;loss\n1.500;3000;2,5\n", "row 2, column 'N': .*decimal mark or a thousands"),
         ("N,D,loss,val_loss\n1,2,3,4\n", "the loss could be 'loss', 'val_loss'.*loss_column"),
         ("a,b,loss\n1,2,3\n", "no column recognised as the size or tokens.*'a', 'b'"),
-        ("params (B),D,loss\n1.5e9,2,3\n", "a unit in its name"),
+        ("params (B),D,loss\n1.5e9,2e10,3\n", "a unit in its name"),
         ("run,N,D,loss\na,1,2,3\nTotal,1,2,3\n", "row 3, column 'run': 'Total' marks a summary"),
         (CLEAN + "1571500000,31430000000,11\n", "row 5, is the sum of the others"),
         (b"PAR1 and no more", "not a readable Parquet"),
@@ -149,13 +149,11 @@ def test_the_other_public_tables_load(public_data):
     assert jc.read_samples(public_data / "chinchilla_bootstrap.csv").shape == (4000,)
 
 
-@pytest.mark.parametrize("long_text", [0, delimited.LONG_TEXT], ids=["long", "short"])
-def test_samples(saved, monkeypatch, long_text):
-    monkeypatch.setattr(delimited, "LONG_TEXT", long_text)
-    path = saved("Draws\n\u03b2,Alpha,B,a,A,E\n0.3,0.4,5,0,6,1\n\n0.3,,5,0,6,2\n")
+def test_samples(saved):
+    path = saved("Draws\n\u03b2,Alpha,B,a,A,E\n0.3,0.4,500,0,600,1\n\n0.3,,500,0,600,2\n")
     close(
         list(vars(jc.read_samples(path)).values()),
-        [[1, 2], [6, 6], [5, 5], [0.4, np.nan], [0.3, 0.3]],
+        [[1, 2], [600, 600], [500, 500], [0.4, np.nan], [0.3, 0.3]],
         0,
     )
     with pytest.raises(ValueError, match="row 3, column 'B': 'x'"):

@@ -2,11 +2,11 @@
 
 import io
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
@@ -63,8 +63,17 @@ def test_a_closed_pipe_and_an_unusable_cache_are_no_trouble(start, tmp_path):
     assert process.stderr.read() == ""
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_standard_output_gets_one_sentence(start):
+    with open("/dev/full", "w") as full:
+        process = start(*JAXCHIN, "presets", stdout=full)
+    assert process.stderr.read() == "Error: the output: No space left on device.\n"
+    assert process.wait() == 1
+
+
 @posix
-def test_a_long_job_shows_progress_and_ctrl_c_leaves_no_file(start, tmp_path):
+@pytest.mark.parametrize("name", ["SIGINT", pytest.param("SIGHUP", marks=pytest.mark.slow)])
+def test_a_long_job_shows_progress_and_a_signal_leaves_no_file(start, tmp_path, name):
     import pty
 
     screen, terminal = pty.openpty()
@@ -76,9 +85,10 @@ def test_a_long_job_shows_progress_and_ctrl_c_leaves_no_file(start, tmp_path):
             pass
         while not any(path.stat().st_size for path in tmp_path.glob(".*.partial")):
             assert process.poll() is None
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=20) == 130
+            if select.select([shown], [], [], 0.05)[0]:  # A full terminal would block it.
+                shown.read(4096)
+        process.send_signal(signal.Signals[name])
+        assert process.wait(timeout=20) == 128 + signal.Signals[name]
     assert {path.name for path in tmp_path.iterdir()} <= {"cache"}
 
 

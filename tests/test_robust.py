@@ -45,6 +45,9 @@ def test_the_robust_size_and_its_range_match_brute_force(caps, dtype):
     choice = jc.robust_size(LAWS, BUDGET, inference_tokens=SERVED, waste=0.1, **caps)
     close(choice.params, SIZES[losses(SIZES, **caps).mean(axis=1).argmin(), 0], STEP)
     close(choice.params * (6 * choice.tokens + 2 * SERVED), BUDGET, 1e-5)
+    if not caps:
+        wasted = 1 - oracles.least_budget(LAWS, losses(float(choice.params)), SERVED) / BUDGET
+        close(choice.promised_waste, np.sort(wasted)[179], 1e-3)
     level = oracles.optimum(LAWS, 0.9 * BUDGET, SERVED, **caps)[2]
     safe = SIZES[(losses(SIZES, **caps) <= level).sum(axis=1) >= 180, 0]
     close([choice.smallest, choice.largest], safe[[0, -1]], 1.1 * STEP)
@@ -68,17 +71,32 @@ def test_it_says_when_no_size_is_safe_and_copes_with_wild_and_bad_samples():
     assert choice.has_range.tolist() == [False, False]
 
 
-def test_the_robust_size_for_a_target_loss(dtype):
-    laws = oracles.scattered_laws(200, scatter=0.003)
-    choice = jc.robust_size(laws, target_loss=2.0, inference_tokens=SERVED)
-    data_term = np.maximum(2.0 - laws.E - laws.A / SIZES**laws.alpha, 1e-30)
-    tokens = (laws.B / data_term) ** (1 / laws.beta)
-    wasted = 1 - oracles.least_budget(laws, 2.0, SERVED) / (SIZES * (6 * tokens + 2 * SERVED))
-    best = wasted.mean(axis=1).argmin()
-    close(choice.params, SIZES[best, 0], 5e-3)
-    close(choice.tokens, np.quantile(tokens[best], 0.9), 0.01)
-    safe = SIZES[(wasted <= 0.05).sum(axis=1) >= 180, 0]
-    close([choice.smallest, choice.largest], safe[[0, -1]], 1.1 * STEP)
+def tokens_needed(laws, sizes, target):
+    data_term = np.maximum(target - laws.E - laws.A / sizes**laws.alpha, 1e-30)
+    return (laws.B / data_term) ** (1 / laws.beta)
+
+
+def test_the_plan_for_a_target_loss_is_the_cheapest_with_the_stated_chance(dtype):
+    laws, sizes = oracles.scattered_laws(200, scatter=0.003), np.geomspace(1e9, 1e17, 20_001)
+    # Uncapped, near the floor, on each cap, and out of reach.
+    targets = np.array([2.0, np.quantile(laws.E, 0.95), 2.0, 2.0, np.median(laws.E)])
+    caps = {"max_tokens": [1e30, 1e30, 6e11, 1e30, 1e30], "max_params": [1e30] * 3 + [2e10, 1e30]}
+    choice = jc.robust_size(laws, target_loss=targets, inference_tokens=SERVED, **caps)
+    for i in (0, 2, 3):
+        tokens = np.sort(tokens_needed(laws, sizes[:, None], targets[i]))[:, 179]
+        allowed = (tokens <= caps["max_tokens"][i]) & (sizes <= caps["max_params"][i])
+        close(choice.total_flops[i], (sizes * (6 * tokens + 2 * SERVED))[allowed].min(), 2e-3)
+    params, tokens = np.array([choice.params, choice.tokens], float)[:, :4, None]
+    reached = oracles.loss(laws, params, tokens) <= targets[:4, None].astype(dtype) * (1 + 1e-7)
+    assert reached.sum(axis=1).tolist() == [180] * 4
+    assert np.isnan(choice.params[4])
+    assert (choice.tokens[4], choice.reachable_fraction[4]) == (np.inf, 0.5)
+
+    costs = SIZES * (6 * tokens_needed(laws, SIZES, 2.0) + 2 * SERVED)
+    safe = SIZES[
+        (1 - oracles.least_budget(laws, 2.0, SERVED) / costs <= 0.05).sum(axis=1) >= 180, 0
+    ]
+    close([choice.smallest[0], choice.largest[0]], safe[[0, -1]], 1.1 * STEP)
 
 
 def test_the_range_never_spans_a_gap():

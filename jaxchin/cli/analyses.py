@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxchin.cli import text
 from jaxchin.cli.commands import Sensitivity
+from jaxchin.cli.options import Sampling
 from jaxchin.cli.output import cells_of, key_cells, showing
 from jaxchin.core.tabular import Columns
 from jaxchin.io.quantities import format_count
@@ -45,16 +46,56 @@ def bands(options: Sensitivity, table: Columns) -> str:
 
 def size(options: Sensitivity, table: Columns) -> str:
     highest = _every(table, len(options.quantiles), int(np.argmax(options.quantiles)))
-    ends = zip(highest["smallest"], highest["largest"], strict=True)
-    cells = cells_of(highest, "params", "tokens", "serving_share") | {
-        "safe sizes": [
-            "none" if np.isnan(low) else f"{format_count(low)} to {format_count(high)}"
-            for low, high in ends
-        ]
-    }
-    measure = "mean" if options.regret_quantile is None else _level(options.regret_quantile)
-    title = f"Size to train (least {measure} regret), and what the uncertainty may cost"
-    return _titled(title, highest, cells | _costs(highest, _level(max(options.quantiles))))
+    promised = list(map(text.percent, highest["promised_waste"]))
+    ranges = [
+        f"{format_count(low)} to {format_count(high)}"
+        if low > 0
+        else f"up to {waste} waste"
+        if n > 0
+        else "-"
+        for low, high, n, waste in zip(
+            highest["smallest"], highest["largest"], highest["params"], promised, strict=True
+        )
+    ]
+    shown = "params", "tokens", "total_flops", "dollars", "gpu_hours", "serving_share"
+    cells = cells_of(highest, *shown) | {"safe sizes": ranges}
+    if options.regret_quantile is not None:
+        title = f"Size to train (least {_level(options.regret_quantile)} regret)"
+    elif "budget" in table:
+        title = "Size to train (least mean regret)"
+    else:
+        title = (
+            f"Cheapest plan that reaches the target in {_level(options.probability)} of the samples"
+        )
+    cells |= _costs(highest, _level(max(options.quantiles)))
+    return _titled(f"{title}, and what the uncertainty may cost", highest, cells)
+
+
+def size_notes(options: Sensitivity, table: Columns) -> list[str]:
+    """What needs explaining in a block of sizes to train."""
+    params, smallest, chance = table["params"], table["smallest"], _level(options.probability)
+    notes = []
+    if (np.isnan(smallest) & (params > 0)).any():
+        notes.append(
+            f"Where no size is safe, the table shows the waste that the size to train stays within "
+            f"in {chance} of the samples."
+        )
+    if ((params < smallest * (1 - 1e-9)) | (params > table["largest"] * (1 + 1e-9))).any():
+        notes.append(outside_safe_sizes(options, "budget" in table))
+    if (table.get("reachable_fraction", np.ones(1)) < options.probability).any():
+        notes.append(
+            f"Where it says never, under {chance} of the samples can reach the target at any "
+            "cost: raise the target, or lower --probability."
+        )
+    return notes
+
+
+def outside_safe_sizes(options: Sampling, on_budget: bool = True) -> str:
+    aim = "weighs the regret in every sample" if on_budget else "must suit the costlier samples"
+    return (
+        f"A size to train lies outside its safe sizes because it {aim}, while those are set by "
+        f"the {_level(options.probability)} of the samples that they suit best and ignore the rest."
+    )
 
 
 def _costs(table: Columns, level: str) -> dict[str, list[str]]:
@@ -74,6 +115,11 @@ def regret(options: Sensitivity, table: Columns) -> str:
     return _titled(f"Regret at {', '.join(map(_level, options.quantiles))}", points, cells)
 
 
+def _with_error(share: float, error: float) -> str:
+    digits = int(0 < error < 0.005)
+    return f"{100 * share:z.{digits}f}% +-{100 * error:.{digits}f}"
+
+
 def drivers(options: Sensitivity, table: Columns) -> str:
     tables, several = [], len(set(table["law"])) > 1
     for law, output in dict.fromkeys(zip(table["law"], table["of"], strict=True)):
@@ -82,7 +128,7 @@ def drivers(options: Sensitivity, table: Columns) -> str:
         names = list(dict.fromkeys(rows["coefficient"]))
         for kind in ("first_order", "total")[: 1 + ("total" in rows)]:
             shares = [
-                "-" if np.isnan(share) else f"{round(100 * share)}% +-{100 * error:.0f}"
+                "-" if np.isnan(share) else _with_error(share, error)
                 for share, error in zip(rows[kind], rows[f"{kind}_error"], strict=True)
             ]
             cells = {name: shares[index :: len(names)] for index, name in enumerate(names)}

@@ -71,8 +71,14 @@ class Sensitivity(Output, Prices, Sampling, Caps, Goal, Serving, Laws, Budgets):
     """
 
     samples: Annotated[
-        str | None,
-        option(str, "FILE", "A table of samples, with columns E, A, B, alpha, beta and maybe k."),
+        list[str] | None,
+        option(
+            str,
+            "FILE",
+            "A table of samples, with columns E, A, B, alpha, beta and maybe k. Repeat it for "
+            "several chains.",
+        ),
+        REPEATABLE,
     ] = None
     quantiles: Annotated[
         Sequence[float], option(values.shares, "LIST", "The bands' quantiles.")
@@ -136,8 +142,15 @@ class Fit(Output, RunsFile):
     jaxchin fit runs.csv --by corpus --baseline c4 --budgets 1e21,1e23
     """
 
-    file: Annotated[
-        str, argument(str, "FILE", "Runs as CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
+    writes_results = False
+    files: Annotated[
+        list[str],
+        argument(
+            str,
+            "FILES...",
+            "Runs as CSV, TSV, Markdown, JSON, JSON Lines, Parquet or xlsx. - is standard input.",
+        ),
+        REPEATABLE,
     ]
     out: Annotated[
         str | None,
@@ -218,7 +231,9 @@ class Isoflop(Output, RunsFile):
     jaxchin isoflop runs.csv --budgets 1e24 --plot slices.png
     """
 
-    file: Annotated[str, argument(str, "FILE", "Runs, as for `jaxchin fit`.")]
+    files: Annotated[
+        list[str], argument(str, "FILES...", "Runs, as for `jaxchin fit`."), REPEATABLE
+    ]
     budgets: Annotated[
         list[float] | None,
         option(values.positives, "LIST", "Carry the result on to these budgets."),
@@ -245,8 +260,10 @@ class Next(Output, Caps, RunsFile):
     jaxchin next --spend 1e20 --budgets 1e23 --max-params 1B
     """
 
-    file: Annotated[
-        str | None, argument(str, "FILE", "The runs so far. With none, it lays out a first ladder.")
+    files: Annotated[
+        list[str] | None,
+        argument(str, "FILES...", "The runs so far. With none, it lays out a first ladder."),
+        REPEATABLE,
     ] = None
     spend: Annotated[
         float | None, option(values.positive, "FLOPS", "The most that the new runs may cost.")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+import jaxchin as jc
 from jaxchin import plot
 from jaxchin.core.tabular import Columns
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.io.escaping import plot_label
 from jaxchin.io.quantities import format_count
-from jaxchin.io.runs import read_runs
 from jaxchin.plan.chosen import split_at_size
 
 # A drawn bowl spans this factor on each side of its optimum.
@@ -48,7 +48,7 @@ def optima(table: Columns, estimate: Estimate) -> list[Callable[[Any], Any]]:
 
 
 def runs_panel(path: str, estimate: Estimate) -> Callable[[Any], Any]:
-    runs = read_runs(path)
+    runs = jc.read_runs(path)
     covariates = {k: v for k, v in runs.covariates.items() if k in estimate.greatest_covariates}
     return lambda ax: plot.runs_on_bowls(
         estimate, runs.params, runs.tokens, runs.loss, ax, **covariates
@@ -66,5 +66,5 @@ def bowl_through(
     served = best.get("effective_inference_tokens", best["inference_tokens"])[:, None]
     budget = best["budget"][:, None]
     curves = split_at_size(params, budget, law, inference_tokens=served, **cost).columns()
-    shared = ("law", "budget", "inference_tokens")
+    shared = ("law", "budget", "inference_tokens", "loss_unit")
     return curves | {name: best[name].repeat(BOWL_POINTS) for name in shared}

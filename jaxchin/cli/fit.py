@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import math
-import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +27,16 @@ def run(options: Fit) -> None:
     unique = options.unique_tokens_column
     if options.form not in (None, "repeated"):
         unique = unique or ""
-    runs = tables.runs_of(options, options.file, unique_tokens_column=unique, by=options.by)
+    best = options.best_per_cell
+    if options.method == "hoffmann" or options.delta or options.least_squares:
+        best = bool(best)  # The papers' method reproduces a published fit of exactly these rows.
+    runs = tables.runs_of(
+        options, options.files, unique_tokens_column=unique, by=options.by, best_per_cell=best
+    )
+    run_on(options, runs)
+
+
+def run_on(options: Fit, runs: jc.RunsTable) -> None:
     columns, settings = (runs.params, runs.tokens, runs.loss), _settings(runs, options)
     if options.budgets and not options.by and settings["form"] != "compute":
         raise ValueError(
@@ -39,7 +47,7 @@ def run(options: Fit) -> None:
             recipes.run(jc.fit_by(runs.labels, *columns, **settings), runs, options)
             return
         estimate = jc.fit(*columns, **settings, compare=() if runs.one_ratio else COMPARED)
-    estimate = dataclasses.replace(estimate, name=os.path.basename(options.file))
+    estimate = dataclasses.replace(estimate, name=tables.title_of(options.files))
     assert estimate.report is not None
     used = tables.describe(runs)
     notes = list(map(with_flags, fit_report.notes(estimate, estimate.report, runs)))
@@ -97,9 +105,7 @@ def _settings(runs: jc.RunsTable, options: Fit) -> dict[str, Any]:
     by_compute = not runs.has_sizes or (runs.one_ratio and plain)
     form = options.form or ("repeated" if repeats else "compute" if by_compute else None)
     if not runs.has_sizes and form != "compute":
-        raise ValueError(
-            f"{options.file} gives only compute and loss, which the {form} form cannot use"
-        )
+        raise ValueError(f"these runs give only compute and loss, which the {form} form cannot use")
     return {
         **{name: getattr(options, name) for name in ("method", "samples", "seed", "tie_exponents")},
         "form": form,
@@ -109,6 +115,7 @@ def _settings(runs: jc.RunsTable, options: Fit) -> dict[str, Any]:
         "fixed": fixed,
         "groups": runs.groups,
         "counts": options.counts or runs.counts,
+        "unit": runs.unit,
     }
 
 
@@ -126,6 +133,7 @@ def _print_json(
         **vars(estimate.report),
     }
     content |= {"columns": runs.sources, "fitted_range": estimate.fitted_range, "notes": notes}
+    content["unit"] = estimate.unit
     content["outliers"] = runs.rows[list(estimate.report.outliers)].tolist()
     if "low" in table:
         ends = zip(names, table["low"].tolist(), table["high"].tolist(), strict=True)

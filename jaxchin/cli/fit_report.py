@@ -6,16 +6,14 @@ import numpy as np
 
 import jaxchin as jc
 from jaxchin.cli import text
-from jaxchin.cli.output import Section, showing
+from jaxchin.cli.output import Section, showing, with_unit
 from jaxchin.core.tabular import Columns, flat_columns
-from jaxchin.estimate.report import LEVEL, Backtest
+from jaxchin.estimate.report import LEAST_HELD, LEVEL, Backtest
+from jaxchin.io.escaping import listed
 from jaxchin.io.quantities import format_count, format_scientific
-from jaxchin.io.table import listed
 
 # Beyond this share of what is known about the size, the prior has decided it.
 MOSTLY = 0.75
-# Backtests that hold fewer of their runs than this have failed, even allowing for chance.
-LEAST_HELD = 0.7
 
 
 def coefficients(used: list[str], table: Columns) -> str:
@@ -63,9 +61,8 @@ def beyond_the_law(
         budgets = budgets or estimate.fitted_range.onward()
         loss, low, high = estimate.forecast(*estimate.fitted_range.model_for(budgets))
         table = flat_columns(budget=budgets, loss=loss, loss_low=low, loss_high=high)
-        return [
-            _titled("forecasts", f"Forecasts, with {LEVEL:.0%} intervals", table, *list(table)[1:])
-        ]
+        shown, table = tuple(table)[1:], with_unit(table, estimate.unit)
+        return [_titled("forecasts", f"Forecasts, with {LEVEL:.0%} intervals", table, *shown)]
     if estimate.problems or estimate.covariates:
         return []
     try:
@@ -75,7 +72,7 @@ def beyond_the_law(
     if estimate.uncertain and not table["agree"].all():
         differ = ", ".join(map(format_scientific, table["budget"][~table["agree"]]))
         notes.append(f"The law and the IsoFLOP slices disagree on the best size at {differ} FLOPs.")
-    shown: tuple[str, ...] = "params", "params_low", "params_high", "law_params"
+    shown = "params", "params_low", "params_high", "law_params"
     shown += ("law_low", "law_high", "agree") * estimate.uncertain
     return [
         _titled(
@@ -102,7 +99,10 @@ def notes(estimate: jc.Estimate, report: jc.FitReport, runs: jc.RunsTable) -> li
             f"The runs do not determine {', '.join(report.undetermined)}: other values fit as well."
         )
     if report.outliers:
-        rows = listed(runs.rows[list(report.outliers)].tolist(), 10)
+        places = list(report.outliers)
+        rows = listed(runs.rows[places].tolist(), 10)
+        if runs.files is not None:
+            rows = listed([f"{runs.rows[i]} of {runs.files[i]}" for i in places], 10)
         found.append(f"Far from the law, but kept: row{'s' * (len(report.outliers) > 1)} {rows}.")
     found += report.notes
     found += [f"These runs support no optimum: {problem}." for problem in report.problems]
@@ -127,10 +127,12 @@ def _method_notes(report: jc.FitReport) -> list[str]:
     carried = f"The {settings.samples:,} samples carry the law's own error."
     if report.held is None:
         return [f"{carried} The runs are too few to backtest it."]
-    verdict = "held" if report.held >= LEAST_HELD else "did not hold, so take them as too narrow"
+    inside = f"{report.held:.0%} of the larger runs fell inside"
+    if report.held >= LEAST_HELD:
+        return [f"{carried} In the backtests the {LEVEL:.0%} intervals held: {inside}."]
     return [
-        f"{carried} In the backtests the {LEVEL:.0%} intervals {verdict}: {report.held:.0%} of the "
-        "larger runs fell inside."
+        f"{carried} In the backtests the {LEVEL:.0%} intervals did not hold: {inside}. So "
+        f"forecasts add {report.error_per_decade:.1%} for each decade beyond the runs."
     ]
 
 

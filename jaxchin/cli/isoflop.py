@@ -7,7 +7,7 @@ import jaxchin as jc
 from jaxchin.cli import fit, tables
 from jaxchin.cli.commands import Fit, Isoflop
 from jaxchin.cli.options import RunsFile
-from jaxchin.cli.output import Answer, Section, emit, format_of, showing, tell
+from jaxchin.cli.output import Answer, Section, emit, format_of, showing, tell, with_unit
 from jaxchin.estimate.report import LEVEL
 from jaxchin.io.quantities import format_scientific
 
@@ -15,9 +15,9 @@ SHOWN = "runs", "params", "params_low", "params_high", "tokens", "tokens_per_par
 
 
 def run(options: Isoflop) -> None:
-    runs = tables.runs_of(options, options.file)
+    runs = tables.runs_of(options, options.files)
     if runs.one_ratio:
-        _against_compute(options)
+        _against_compute(options, runs)
         return
     if options.floor is not None:
         raise ValueError("--floor is for runs that give only the loss against compute")
@@ -40,7 +40,7 @@ def run(options: Isoflop) -> None:
         notes.append(
             f"Left out, since their runs do not bracket a bottom: the slices at {budgets}."
         )
-    sections = [Section("slices", [found.columns()], showing(*SHOWN))]
+    sections = [Section("slices", [with_unit(found.columns(), runs.unit)], showing(*SHOWN))]
     if options.budgets:
         show = showing(*SHOWN)
         beyond = Section(
@@ -51,20 +51,20 @@ def run(options: Isoflop) -> None:
         from jaxchin.cli import figures
 
         panels = [
-            lambda ax: jc.plot.slices(found, runs.params, runs.loss, ax),
+            lambda ax: jc.plot.slices(found, runs.params, runs.loss, ax, unit=runs.unit),
             lambda ax: jc.plot.bottoms(found, ax),
         ]
         figures.save(panels, options.plot)
     emit(Answer([], sections, notes), options)
 
 
-def _against_compute(options: Isoflop) -> None:
+def _against_compute(options: Isoflop, runs: jc.RunsTable) -> None:
     if options.out:
         raise ValueError(
             "these runs have no slices to write: save their law with jaxchin fit --out"
         )
     tell(["These runs have no IsoFLOP slices, so this is their loss against compute."])
     names = [field.name for field in dataclasses.fields(RunsFile)]
-    names += ["file", "format", "device", "plot", "samples", "seed", "budgets"]
+    names += ["files", "format", "device", "plot", "samples", "seed", "budgets"]
     floor = None if options.floor is None else [("E", options.floor)]
-    fit.run(Fit(**{name: getattr(options, name) for name in names}, fix=floor))
+    fit.run_on(Fit(**{name: getattr(options, name) for name in names}, fix=floor), runs)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 import jaxchin as jc
+from jaxchin.cli.analyses import size_notes
 from jaxchin.cli.commands import Sensitivity
 from jaxchin.cli.laws import annotate, params_of
+from jaxchin.cli.output import with_unit
 from jaxchin.cli.question import INPUTS, Serving, caps_of, costing, varied
 from jaxchin.core.tabular import Columns
 from jaxchin.costs.bills import with_cost_of_flops, with_loads, with_serving_share
@@ -79,9 +81,12 @@ class Job:
             table = with_serving_share(table, costing(self.options)["cost"])
         if self.serving.hardware:
             table = self._priced(table, grid, labels)
+        if name == "size":
+            self.notes += size_notes(self.options, table)
         if name in ("bands", "size"):
             return annotate(table, self.estimate, self.options, self.notes)
-        return table | {"law": np.full(len(table["inference_tokens"]), self.estimate.name, object)}
+        table = table | {"law": np.full(len(table["inference_tokens"]), self.estimate.name, object)}
+        return with_unit(table, self.estimate.unit) if name in ("regret", "solves") else table
 
     def _priced(self, table: Columns, grid: dict[str, Any], labels: dict[str, float]) -> Columns:
         """The table with the loads and costs that the user gave, beside those that were solved."""
@@ -112,7 +117,8 @@ class Job:
         elif name == "drivers" and gets_sobol_indices(self.options):
             note = "Sobol indices are blank where some draws cannot reach the target."
         else:
-            note = f"The {name} table counts only the samples that can reach the target."
+            part = "waste" if name == "size" else f"{name} table"
+            note = f"The {part} counts only the samples that can reach the target."
         self.notes.append(note)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxchin.cli import values
 from jaxchin.cli.options import Laws
+from jaxchin.cli.output import with_unit
 from jaxchin.core.inputs import prepare
 from jaxchin.core.tabular import Columns
 from jaxchin.estimate.estimate import Estimate
@@ -126,11 +127,6 @@ def annotate(table: Columns, estimate: Estimate, options: Laws, notes: list[str]
             )
     if (table["params"] < LEAST_RAW_PARAMS).all():
         notes.append("This model is tiny: budgets are in FLOPs and counts are whole, as in 70B.")
-    if estimate.fitted_range and estimate.fitted_range.params[1] < LEAST_RAW_PARAMS:
-        notes.append(
-            f"The sizes behind {estimate.name} look like millions or billions. If they are, this "
-            "answer is wrong: fit again with whole counts."
-        )
     for name in sorted(set(table.get("status", ())) - {"optimal", "chosen"}):
         notes.append(Status[name.upper()].explanation)
-    return table
+    return with_unit(table, estimate.unit)

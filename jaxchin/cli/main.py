@@ -55,7 +55,13 @@ def _runner(command: Any) -> Callable[..., None]:
     def as_text(parameter: inspect.Parameter) -> inspect.Parameter:
         """typer sees text, whatever its parser makes of it, and a list if it may be repeated."""
         kind, settings, *marks = get_args(parameter.annotation)
-        text = bool if kind is bool else list[str] | None if REPEATABLE in marks else str
+        text = (
+            kind
+            if kind in (bool, bool | None)
+            else list[str] | None
+            if REPEATABLE in marks
+            else str
+        )
         return parameter.replace(annotation=Annotated[text, settings])
 
     own = inspect.get_annotations(command)
@@ -109,6 +115,14 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+class _WithoutPandas:
+    """No command needs pandas, yet Arrow spends a third of a second importing it if it can."""
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -119,6 +133,7 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # Buffered even under `python -u`, where one large write may be cut short without an error.
     sys.stdout = os.fdopen(1, "w", errors="replace", closefd=False)
+    sys.meta_path.insert(0, _WithoutPandas())
     # Importing and tracing make many objects that all stay alive, so collecting them is wasted.
     gc.set_threshold(1_000_000)
     for interruption in (signal.SIGINT, signal.SIGTERM):
@@ -129,6 +144,13 @@ def main() -> None:
         signal.signal(signal.SIGHUP, _stop)
     # Only the main thread hears Ctrl-C, and it would not while it waits for XLA.
     status = ThreadPoolExecutor(1).submit(run, sys.argv[1:]).result()
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        if not (status or isinstance(error, BrokenPipeError)):
+            status = _fail(f"the output: {error.strerror}", 1)
+        # Python flushes once more as it exits, and would report the same failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()
     sys.exit(status)
 

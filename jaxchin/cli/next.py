@@ -21,10 +21,10 @@ def run(options: Next) -> None:
         )
     given: dict[str, Any] = {}
     notes = ["With no runs to go on, this is a first ladder from the priors."]
-    if options.file is not None:
-        runs = tables.runs_of(options, options.file)
+    if options.files:
+        runs = tables.runs_of(options, options.files)
         if not runs.has_sizes:
-            raise ValueError(f"{options.file} gives no sizes, so it says nothing of the best one")
+            raise ValueError("these runs give no sizes, so they say nothing of the best one")
         given = {
             name: getattr(runs, name) for name in ("params", "tokens", "loss", "weights", "groups")
         }

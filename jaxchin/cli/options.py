@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import typer
 
@@ -21,6 +22,11 @@ ARGUMENTS = re.compile(
 def with_flags(message: str) -> str:
     """A message from the library, with the flag in place of each argument that it names."""
     message = re.sub(r'method "(forecast|hoffmann|exact)"', r"--method \1", message)
+    message = re.sub(r'units=\{"(\w+)": "(\w+)"\}', r"--unit \1=\2", message)
+    message = re.sub(
+        r'\b(where|by)="(.*?)"', lambda given: f"--{given[1]} {shlex.quote(given[2])}", message
+    )
+    message = message.replace("best_per_cell=False", "--all-rows")
     return ARGUMENTS.sub(lambda name: "--" + name[0].replace("_", "-"), message)
 
 
@@ -35,7 +41,7 @@ def argument(parse: Callable[[str], Any], metavar: str, help: str) -> Any:
 
 
 def flag(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
+    return typer.Option(name, help=help, show_default=False)
 
 
 def one_of(help: str, *names: str) -> Any:
@@ -51,6 +57,8 @@ Seed = Annotated[int, option(values.whole, "N", "Seeds the random draws.")]
 
 @dataclass(kw_only=True)
 class Output:
+    # Whether --out takes the results, and so must agree with --format.
+    writes_results: ClassVar[bool] = True
     format: Annotated[str, one_of("How to print the results.", "table", "csv", "json")] = "table"
     out: Annotated[
         str | None,
@@ -251,6 +259,16 @@ class RunsFile:
     groups_column: Annotated[
         str | None, option(str, "NAME", "Rows that share this err together, as checkpoints do.")
     ] = None
+    unit: Annotated[
+        list[tuple[str, str]] | None,
+        option(
+            values.stated_unit,
+            "NAME=UNIT",
+            "A column's unit, if its name does not give it: params=M, tokens=B, flops=1e18 or "
+            "loss=perplexity. Repeatable.",
+        ),
+        REPEATABLE,
+    ] = None
     where: Annotated[
         list[str] | None,
         option(str, "CONDITION", "Keep rows such as dataset=rpj or 'params>=100M'. Repeatable."),
@@ -259,7 +277,12 @@ class RunsFile:
     drop_missing: Annotated[bool, flag("--drop-missing", "Leave out rows with empty cells.")] = (
         False
     )
-    best_per_cell: Annotated[bool, flag("--best-per-cell", "Keep the best run of each (N, D).")] = (
-        False
-    )
+    best_per_cell: Annotated[
+        bool | None,
+        flag(
+            "--best-per-cell/--all-rows",
+            "Keep only the lowest loss at each size and token count, or keep every row.  "
+            "[default: the best, if the table sweeps a hyperparameter]",
+        ),
+    ] = None
     drop_worst: Annotated[int, option(values.whole, "N", "Leave out the N highest losses.")] = 0

@@ -47,12 +47,7 @@ def joined(blocks: Iterable[Columns]) -> Columns:
 
 
 def format_of(options: Output) -> str:
-    if options.out is None:
-        return options.format
-    suffix = options.out.rpartition(".")[2].lower()
-    if options.format not in ("table", suffix):
-        raise ValueError(f"--format {options.format} does not match --out {options.out}")
-    return suffix
+    return options.format if options.out is None else options.out.rpartition(".")[2].lower()
 
 
 def check_rows(rows: int, options: Output) -> None:
@@ -74,8 +69,19 @@ def cells_of(table: Columns, *names: str) -> dict[str, list[str]]:
             if not np.isnan(values).all():
                 cells["beyond the runs"] = list(map(beyond, values, table["beyond_on"]))
         else:
-            cells[text.heading(name)] = [text.cell(name, value) for value in values]
+            cells[heading_in(table, name)] = [text.cell(name, value) for value in values]
     return cells
+
+
+def with_unit(table: Columns, unit: str) -> Columns:
+    return table | {"loss_unit": np.full(len(next(iter(table.values()))), unit, object)}
+
+
+def heading_in(table: Columns, name: str) -> str:
+    """A loss's heading has its unit, unless that is the usual one or the rows' units differ."""
+    units = set(table.get("loss_unit", ())) if name in ("loss", "target_loss") else set()
+    named = len(units) == 1 and units != {"nats"}
+    return text.heading(name) + (f" ({printable(units.pop())})" if named else "")
 
 
 def beyond(by: float, measure: str) -> str:
@@ -113,7 +119,10 @@ def showing(*names: str) -> Callable[[Columns], str]:
 def describe(estimate: Estimate) -> list[str]:
     """The law's name and source, then its formula."""
     source = f" ({estimate.source})" * bool(estimate.source)
-    return [f"Law: {estimate.name}{source}", estimate.law.formula]
+    return [
+        f"Law: {estimate.name}{source}",
+        estimate.law.formula + f", in {estimate.unit}" * (estimate.unit != "nats"),
+    ]
 
 
 def emit(answer: Answer, options: Output) -> None:
@@ -127,11 +136,6 @@ def emit(answer: Answer, options: Output) -> None:
         print("\n\n".join(filter(None, [above, *tables, below])), flush=True)
         return
 
-    if kind != "json" and len(answer.sections) > 1:
-        names = " and ".join(section.name for section in answer.sections)
-        raise ValueError(
-            f"{kind} holds one table, not {names}: choose one with --show, or use json"
-        )
     stream = (
         replacing(Path(options.out)) if options.out else contextlib.nullcontext(sys.stdout.buffer)
     )
@@ -156,7 +160,7 @@ def _write_json(answer: Answer, file: BinaryIO) -> None:
 
     def entry(estimate: Estimate) -> dict[str, Any]:
         law = {k: float(v) for k, v in estimate.law.coefficients.items() if np.isfinite(v)}
-        return {"name": estimate.name, "source": estimate.source, **law}
+        return {"name": estimate.name, "source": estimate.source, "unit": estimate.unit, **law}
 
     file.write(b'{"laws":%s,\n' % encode(list(map(entry, answer.laws))))
     for section in answer.sections:

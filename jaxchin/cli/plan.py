@@ -6,6 +6,7 @@ import numpy as np
 
 import jaxchin as jc
 from jaxchin.cli import samples as sampling, text
+from jaxchin.cli.analyses import outside_safe_sizes
 from jaxchin.cli.commands import Plan
 from jaxchin.cli.laws import repeating
 from jaxchin.cli.output import Answer, Section, beyond, emit, format_of, tell
@@ -66,7 +67,9 @@ def run(options: Plan) -> None:
         tell([f"Wrote {options.out}."])
         return
     numbers = {k: v for k, v in (plan.to_dict() | plan.config).items() if type(v) in (int, float)}
-    section = Section("plan", [flat_columns(**numbers)], lambda _: _screen(plan, options))
+    section = Section(
+        "plan", [flat_columns(**numbers)], lambda _: _screen(plan, options, estimate.unit)
+    )
     emit(Answer([estimate], [section], notes), options)
 
 
@@ -74,7 +77,7 @@ def _single(value: np.ndarray | jc.PerSample | None) -> float | jc.PerSample | N
     return value.item() if isinstance(value, np.ndarray) else value
 
 
-def _screen(plan: jc.RunPlan, options: Plan) -> str:
+def _screen(plan: jc.RunPlan, options: Plan, unit: str) -> str:
     shape = plan.shape
     experts = f", {shape.active_experts} of {shape.experts} experts" * (shape.experts > 1)
     in_all = f" ({format_count(shape.params)} in all)" * (shape.params != plan.params)
@@ -87,7 +90,7 @@ def _screen(plan: jc.RunPlan, options: Plan) -> str:
         f"heads, vocabulary {shape.vocabulary}",
         "Schedule": f"{plan.steps:,} steps of {plan.batch_sequences:,} x {plan.context} = "
         f"{format_count(plan.batch_tokens)} tokens, peak learning rate {plan.learning_rate:.2g}",
-        "Loss": f"{plan.loss:.3f}",
+        "Loss": f"{plan.loss:.3f}" + f" {unit}" * (unit != "nats"),
         "Best size": format_count(plan.recommended_params),
     }
     if plan.loss_interval:
@@ -97,7 +100,8 @@ def _screen(plan: jc.RunPlan, options: Plan) -> str:
         lines["Safe sizes"] = (
             "{} to {}, which waste at most {}".format(*map(format_count, plan.safe_sizes), promise)
             if plan.safe_sizes
-            else f"none: no size wastes as little as {promise}"
+            else f"no size is within {options.waste:.0%}; the best size wastes at most "
+            f"{plan.promised_waste:.1%} in {options.probability:.0%} of the samples"
         )
         mean, high = plan.compute_at_risk
         lines["At risk"] = (
@@ -134,6 +138,10 @@ def _assumptions(plan: jc.RunPlan, estimate: jc.Estimate, options: Plan) -> list
         if plan.beyond_runs
         else "The law's runs are not on record, so how far this lies beyond them is unknown.",
     ]
+    if plan.safe_sizes and not plan.safe_sizes[0] <= plan.recommended_params <= plan.safe_sizes[
+        1
+    ] * (1 + 1e-9):
+        notes.append(outside_safe_sizes(options))
     if estimate.uncertain and not estimate.carries_law_error:
         notes.append(
             "The samples leave out the law's own error: --law forecast, or your own fit, has it."

@@ -14,8 +14,8 @@ from jaxchin.cli.commands import Fit
 from jaxchin.cli.output import Answer, Section, emit, joined
 from jaxchin.core.tabular import Columns
 from jaxchin.experiments.speedup import paired
+from jaxchin.io.escaping import listed
 from jaxchin.io.quantities import format_scientific
-from jaxchin.io.table import listed
 from jaxchin.uncertainty.bands import QUANTILES
 
 
@@ -56,7 +56,7 @@ def run(estimates: dict[str, jc.Estimate], runs: jc.RunsTable, options: Fit) -> 
         for estimate, path in zip(
             estimates.values(), _paths(options.out, list(estimates)), strict=True
         ):
-            if path.exists() and path.samefile(options.file):
+            if path.exists() and any(f != "-" and path.samefile(f) for f in options.files):
                 raise ValueError(f"{path} would write over the file being read")
             jc.save_estimate(estimate, path)
             notes.append(f"Wrote {path}.")

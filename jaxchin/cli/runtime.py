@@ -32,20 +32,28 @@ def running(options: Any) -> Iterator[None]:
 
 def _check_files(options: Any) -> None:
     """Fail before the work, and never write over a file that the command reads."""
-    read = [getattr(options, "file", None), *(getattr(options, "law", None) or [])]
-    read += [
-        getattr(options, name, None) for name in ("samples", "runs", "like", "params", "candidates")
-    ]
+    read = [getattr(options, name, None) for name in ("runs", "like", "params", "candidates")]
+    read += [path for name in ("files", "law", "samples") for path in _paths(options, name)]
+    suffix = (options.out or "").rpartition(".")[2].lower()
+    if suffix and options.format not in ("table", suffix) and options.writes_results:
+        raise ValueError(f"--format {options.format} does not match --out {options.out}")
     for name in ("out", "plot"):
         target = getattr(options, name, None)
         if target is None:
             continue
+        if Path(target).is_dir():
+            raise ValueError(f"--{name} {target} is a folder")
         if not Path(target).parent.is_dir():
             raise ValueError(f"--{name} {target}: there is no folder {Path(target).parent}")
         for source in read:
             with contextlib.suppress(OSError):
                 if isinstance(source, str) and os.path.samefile(source, target):
                     raise ValueError(f"--{name} {target} would write over the file being read")
+
+
+def _paths(options: Any, name: str) -> list[str]:
+    given = getattr(options, name, None)
+    return given if isinstance(given, list) else []
 
 
 def _cache_compilations() -> None:

@@ -9,20 +9,23 @@ from jaxchin.cli.laws import chosen_laws, repeating
 from jaxchin.cli.question import INPUTS, varied
 from jaxchin.estimate.estimate import DEFAULT_DRAWS, Estimate
 from jaxchin.estimate.spread import Ranges
+from jaxchin.io.files import name_of
 from jaxchin.io.quantities import format_count
 
 
 def from_file(options: Sensitivity) -> Estimate | None:
     """The samples of --samples, with no law yet: finding their medians would start a device."""
-    if options.samples is None:
+    if not options.samples:
         return None
     if varied(options).keys() - INPUTS or options.law or options.experts is not None:
         raise ValueError(
             "--samples is the law, so it cannot go with --law, --experts or a coefficient's --vary"
         )
-    if options.samples.isdigit() and not os.path.exists(options.samples):
-        raise ValueError(f"--samples takes a file: for a number, use --draws {options.samples}")
-    return Estimate(None, jc.read_samples(options.samples), name=options.samples)
+    first, *others = options.samples
+    if first.isdigit() and not os.path.exists(first):
+        raise ValueError(f"--samples takes a file: for a number, use --draws {first}")
+    name = name_of(first) + f" and {len(others)} more" * bool(others)
+    return Estimate(None, jc.read_samples(options.samples), name=name)
 
 
 def estimates_of(options: Sensitivity | Plan, read: Estimate | None = None) -> list[Estimate]:

@@ -101,6 +101,10 @@ def _analyses(options: Sensitivity) -> list[str]:
         )
     if "speedup" in names and not comparable:
         raise ValueError("speedup takes two or more --law, and plain budgets in FLOPs with no caps")
+    if len(names) > 1 and (kind := format_of(options)) not in ("table", "json"):
+        raise ValueError(
+            f"{kind} holds one table, not {' and '.join(names)}: show one with --show, or use json"
+        )
     if options.plot and "solves" in names:
         raise ValueError("--show solves has no plot: plot the bands")
     return names
@@ -135,7 +139,7 @@ def _notes(options: Sensitivity, names: list[str], estimate: Estimate, count: in
     if "size" in names:
         notes.append(
             f"A safe size wastes at most {100 * options.waste:.4g}% of the compute in "
-            f"{100 * options.probability:.4g}% of the samples; where it says none, no size does."
+            f"{100 * options.probability:.4g}% of the samples."
         )
     if "drivers" in names and not gets_sobol_indices(options):
         notes.append(

@@ -130,6 +130,13 @@ def assignment(text: str) -> tuple[str, float]:
     return coefficient(name), parse_quantity(value)
 
 
+def stated_unit(text: str) -> tuple[str, str]:
+    name, _, unit = text.rpartition("=")
+    if not (name and unit):
+        raise ValueError(f"{text!r} must look like params=M")
+    return name.strip(), unit
+
+
 def stated_range(text: str) -> tuple[str, tuple[float, float]]:
     match = re.fullmatch("([^=]+)=([^:]+):([^:]+)", text)
     if not match:

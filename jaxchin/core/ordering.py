@@ -58,6 +58,13 @@ class Positions(NamedTuple):
         return jnp.where(between, low + weights * (high - low), outside)
 
 
+def at_least(share: Array, count: Array) -> Array:
+    """The fewest of `count` values that make up a share of them, and never none."""
+    # The allowance keeps 0.9 * 100 from being rounded up to 91.
+    exact = share * count.astype(share.dtype) * (1 - 2 * float(jnp.finfo(share.dtype).eps))
+    return jnp.maximum(jnp.ceil(exact).astype(jnp.int32), 1)
+
+
 def row_quantiles(values: Array, quantiles: Array) -> Array:
     """The quantiles of each row's values that are not NaN."""
     positions = Positions.of(~jnp.isnan(values), quantiles)

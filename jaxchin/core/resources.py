@@ -50,7 +50,12 @@ def memory_of(device: Any) -> float:
     return (device.memory_stats() or {}).get("bytes_limit") or math.inf
 
 
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def threads() -> ThreadPoolExecutor:
     """One thread a core, for host work that releases the interpreter's lock."""
-    return ThreadPoolExecutor(os.cpu_count())
+    return ThreadPoolExecutor(cores())

@@ -37,6 +37,7 @@ class Estimate:
         report: For a fit: its settings, diagnostics and backtests.
         counts: Which parameters its N counts: "total", "active" or "non-embedding", if known.
         pairing: A key that the estimates of one `fit_by` share, as their samples are paired.
+        unit: That of its loss, such as "nats" or "bits a byte".
         covariates: The name, least and greatest fitted value of each variable beside N and D
             that `at` has yet to set.
     """
@@ -51,6 +52,7 @@ class Estimate:
     covariates: tuple[tuple[str, float, float], ...] = field(default=(), metadata=STATIC)
     counts: Counts | None = field(default=None, metadata=STATIC)
     pairing: str | None = field(default=None, metadata=STATIC)
+    unit: str = field(default="nats", metadata=STATIC)
 
     @property
     def uncertain(self) -> bool:
@@ -65,7 +67,9 @@ class Estimate:
     @property
     def problems(self) -> tuple[str, ...]:
         """Why the runs cannot support an optimum. If there is a reason, asking for one raises."""
-        return self.report.problems if self.report else ()
+        if self.report is None or self.fitted_range is None:
+            return ()
+        return self.report.problems or self.fitted_range.problems
 
     @property
     def carries_law_error(self) -> bool:

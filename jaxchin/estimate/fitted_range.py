@@ -61,6 +61,19 @@ class FittedRange:
         centre = float(np.exp(np.log(params).mean())), float(np.exp(np.log(tokens).mean()))
         return cls(size, data, ratio, flops, centre)
 
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Why a budget in FLOPs means nothing to a law that was fitted to these counts."""
+        return tuple(
+            f"their largest {noun} count is {largest:g}, which looks like millions or billions; "
+            "the exponents hold either way, but A, B and budgets need whole counts"
+            for noun, largest, least in (
+                ("parameter", self.params[1], LEAST_RAW_PARAMS),
+                ("token", self.tokens[1], LEAST_RAW_TOKENS),
+            )
+            if largest < least
+        )
+
     def extrapolation(self, params: Numbers, tokens: Numbers) -> Extrapolation:
         """How far a model lies outside the runs, on all four measures.
 

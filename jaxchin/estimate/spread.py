@@ -128,14 +128,24 @@ def _floats(law: LossLaw) -> dict[str, Numbers]:
 
 def sobol_points(key: Array, count: int, dimensions: int) -> Array:
     """Scrambled Sobol points inside the unit cube, with a digital shift drawn from `key`."""
+    return sobol_replicates(key, count, dimensions, 1)
+
+
+def sobol_replicates(key: Array, count: int, dimensions: int, sets: int) -> Array:
+    """Sets of `count` such points one after another, each with its own scramble and shift."""
     from scipy.stats import qmc
 
-    sequence = qmc.Sobol(dimensions, bits=SOBOL_BITS, rng=0)
-    points = sequence.random_base2((count - 1).bit_length())[:count]
-    return _shifted((points * 2**SOBOL_BITS).astype(np.uint32), key)
+    points = np.array(
+        [
+            qmc.Sobol(dimensions, bits=SOBOL_BITS, rng=index).random_base2((count - 1).bit_length())
+            for index in range(sets)
+        ]
+    )
+    return _shifted((points[:, :count] * 2**SOBOL_BITS).astype(np.uint32), key)
 
 
 @jax.jit
 def _shifted(digits: Array, key: Array) -> Array:
-    shift = jax.random.bits(key, (1, digits.shape[1]), jnp.uint32) >> (32 - SOBOL_BITS)
-    return ((digits ^ shift).astype(float) + 0.5) / 2**SOBOL_BITS
+    sets, _, dimensions = digits.shape
+    shift = jax.random.bits(key, (sets, 1, dimensions), jnp.uint32) >> (32 - SOBOL_BITS)
+    return (((digits ^ shift).astype(float) + 0.5) / 2**SOBOL_BITS).reshape(-1, dimensions)

@@ -19,7 +19,6 @@ from jaxchin.costs.sized import Cost
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.given import AnyLaw, as_law
-from jaxchin.solve.split import Status
 from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.bands import QUANTILES, share
 from jaxchin.uncertainty.study import (
@@ -122,7 +121,7 @@ def _compare(chunk: Study) -> dict[str, Array]:
     best = solve_any(problem)
     rival = problem._replace(law=baseline, budget=None, target_loss=best.loss)  # type: ignore[arg-type]
     match = solve_any(rival)
-    never = (match.status == Status.UNREACHABLE.code) | (match.status == Status.OUT_OF_RANGE.code)
+    never = match.out_of_reach
     valid = best.ok & (match.ok | never)
     logs = (log(jnp.where(match.ok, count, 1)) for count in (match.params, match.tokens))
     ratio = jnp.exp(rival.log_flops(*logs) - log(problem.budget))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jaxchin.estimate.fitted_range import LEAST_RAW_PARAMS, LEAST_RAW_TOKENS
 from jaxchin.fitting.form import Form
 from jaxchin.fitting.power_charts import EXPONENTS
 from jaxchin.fitting.runs import Runs
@@ -131,24 +130,10 @@ def outlying(errors: np.ndarray, scatter: float) -> np.ndarray:
 
 
 def notes_on(runs: Runs) -> list[str]:
-    notes = unit_notes(runs)
+    notes = []
     if len(runs.loss) >= 1.5 * runs.cells:
         notes.append(
-            f"The {len(runs.loss):,} runs share {runs.cells:,} (N, D) cells, as in a learning-rate "
-            "sweep. The law describes tuned runs, so consider reading them with best_per_cell."
+            f"The {len(runs.loss):,} runs share {runs.cells:,} (N, D) cells. If they are seeds, "
+            "that is sound. If they are a learning-rate sweep, read them with best_per_cell."
         )
-    return notes
-
-
-def unit_notes(runs: Runs) -> list[str]:
-    notes = []
-    for noun, counts, least in (
-        ("parameter", runs.params, LEAST_RAW_PARAMS),
-        ("token", runs.tokens, LEAST_RAW_TOKENS),
-    ):
-        if counts.max() < least:
-            notes.append(
-                f"The largest {noun} count is {counts.max():g}, which looks like millions or "
-                "billions. The exponents hold either way, but A, B and budgets need raw counts."
-            )
     return notes

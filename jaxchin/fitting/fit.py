@@ -34,7 +34,7 @@ DEFAULT_FORMS = {"forecast": "coupled", "hoffmann": "chinchilla"}
 
 
 class FitWarning(UserWarning):
-    """The runs cannot support an optimum, or their counts do not look raw."""
+    """The runs cannot support an optimum."""
 
 
 class Method(Protocol):
@@ -67,6 +67,7 @@ def fit(
     groups: Numbers = None,
     compare: Sequence[str] = (),
     counts: Counts | None = None,
+    unit: str = "nats",
     pairing: Pairing = ALONE,
 ) -> Estimate:
     """A law for these runs, with samples of it, backtests and diagnostics.
@@ -91,6 +92,7 @@ def fit(
             training run, are not independent evidence.
         compare: Other forms by name, to put through the same backtests.
         counts: Which parameters `params` counts: "total", "active" or "non-embedding".
+        unit: That of the loss, such as "bits a byte", for tables and figures to name.
         pairing: Set by `fit_by`.
 
     >>> params, tokens = np.meshgrid([1e8, 3e8, 1e9, 3e9], [2e9, 1e10, 5e10, 2e11])
@@ -148,8 +150,10 @@ def fit(
     scatter = diagnostics.scatter_of(errors, len(shape.free))
     noise = scatter if fitted.noise is None else fitted.noise
     root = identifiability.covariance_from_runs(fitted, jacobian, runs, scatter)
+    span = FittedRange.of(runs.params, runs.tokens)
     problems = (
-        diagnostics.design_problems(runs, shape)
+        list(span.problems)
+        or diagnostics.design_problems(runs, shape)
         or diagnostics.fit_problems(runs, shape, law, scatter)
         or identifiability.optimum_problems(fitted, runs, root)
     )
@@ -188,16 +192,15 @@ def fit(
     )
     for problem in problems:
         warnings.warn(f"The runs support no optimum: {problem}.", FitWarning, stacklevel=2)
-    for note in diagnostics.unit_notes(runs):
-        warnings.warn(note, FitWarning, stacklevel=2)
     drawn = shape.law(fitted.coefficients_at(points)) if len(points) else None
     return Estimate(
         law.before(*runs.covariates),
         drawn and drawn.before(*runs.covariates),
-        fitted_range=FittedRange.of(runs.params, runs.tokens),
+        fitted_range=span,
         report=report,
         name="your fit",
         counts=counts,
+        unit=str(unit),
         source=f"fitted to {report.rows:,} runs",
         covariates=tuple((k, float(v.min()), float(v.max())) for k, v in runs.covariates.items()),
     )

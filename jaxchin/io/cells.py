@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from jaxchin.core.resources import threads
 from jaxchin.io.quantities import parse_quantity
 from jaxchin.io.table import Table
 
@@ -28,13 +31,9 @@ def numbers(table: Table, columns: Sequence[int]) -> list[np.ndarray]:
     return values
 
 
-def labels(table: Table, column: int) -> np.ndarray:
-    return np.array([str(cell).strip() for cell in table.columns[column]], object)
-
-
 def holds_numbers(table: Table, column: int) -> bool:
     """Whether any cell starts as a number does, so that the column is not plain text."""
-    return any(re.match(r"\W{0,2}\d", str(cell)) for cell in table.columns[column])
+    return any(re.match(r"\W{0,2}\d", text) for text in table.labels(column))
 
 
 def _ends_in_its_sum(values: np.ndarray) -> bool:
@@ -42,9 +41,9 @@ def _ends_in_its_sum(values: np.ndarray) -> bool:
 
 
 def _numbers(table: Table, columns: Sequence[int]) -> list[np.ndarray]:
-    with contextlib.suppress(TypeError, ValueError, OverflowError):
-        return [_plain(table.columns[column]) for column in columns]
-    cells = [[_tidy(cell) for cell in table.columns[column]] for column in columns]
+    with contextlib.suppress(pa.ArrowException):
+        return list(threads().map(_plain, (table.columns[column] for column in columns)))
+    cells = [list(map(_tidy, table.labels(column))) for column in columns]
     marks = [{_decimal_mark(cell) for cell in column} - {""} for column in cells]
     return [
         _parse(table, column, texts, own, set().union(*marks))
@@ -52,16 +51,19 @@ def _numbers(table: Table, columns: Sequence[int]) -> list[np.ndarray]:
     ]
 
 
-def _plain(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind not in "fiuO" or (cells.dtype == object and bool in set(map(type, cells))):
-        raise TypeError
-    return cells.astype(float)
+def _plain(cells: Any) -> np.ndarray:
+    """Raises unless every cell is empty, or a number as a program would write it."""
+    if pa.types.is_boolean(cells.type):
+        raise pa.ArrowException
+    try:
+        return np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+    except pa.ArrowInvalid:
+        cells = pc.ascii_trim_whitespace(cells)
+        return np.array(pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()))
 
 
-def _tidy(cell: Any) -> str | float:
-    if isinstance(cell, float):
-        return cell
-    text = unicodedata.normalize("NFKC", str(cell))
+def _tidy(cell: str) -> str | float:
+    text = unicodedata.normalize("NFKC", cell)
     text = SPACING.sub("", text.strip().strip("*`").lstrip("'").replace("\u2212", "-"))
     return math.nan if text.lower() in MISSING else text
 

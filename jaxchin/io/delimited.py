@@ -1,59 +1,87 @@
-"""Tables in text with separators: CSV, TSV and their kin."""
+"""Tables in text with separators: CSV, TSV, Markdown and their kin."""
 
-import contextlib
-import csv
-import io
-import itertools
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from typing import Any
 
-from jaxchin.io.table import (
-    HEADER_ROWS,
-    Recognise,
-    Table,
-    find_header,
-    from_frame,
-    from_rows,
-)
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from jaxchin.io.sheets import HEADER_ROWS, Sheet, find_header, table_in
+from jaxchin.io.table import Recognise, Table, check_cells
 
 DELIMITERS = ",;\t| "
-
-# Below this many characters, importing pandas takes longer than reading without it.
-LONG_TEXT = 2**21
+LONGEST_ROW = 2**20
 
 
-def read_delimited(path: str, text: str, recognise: Recognise) -> Table:
-    def rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for cells in reader:
-                yield reader.line_num, cells
-        except csv.Error as error:
-            raise ValueError(f"{path}, row {reader.line_num}, is not valid CSV: {error}") from None
-
-    start = text[: csv.field_size_limit()]
-
-    def fitness(delimiter: str) -> tuple[bool, bool, int, int]:
-        recognised, width = find_header(rows(start, delimiter), recognise)[0]
+def read_delimited(path: str, text: bytes, recognise: Recognise) -> Table:
+    head = b"".join(text[:LONGEST_ROW].splitlines(keepends=True)[:HEADER_ROWS])
+    layouts = []
+    for delimiter in [mark for mark in DELIMITERS if mark.encode() in head] or [","]:
+        sheet = _sheet(path, _tidied(head, delimiter, head), delimiter, 1)
+        (recognised, filled), start = find_header(sheet, recognise)
         # Spaces also split titles and names, so they win only where nothing else will do.
-        return recognised >= 2, delimiter != " " and width > 1, recognised, width
+        fitness = recognised >= 2, delimiter != " " and filled > 1, recognised, filled
+        layouts.append((fitness, delimiter, start, int(sheet.widths[start])))
+    _, delimiter, start, width = max(layouts, key=lambda layout: layout[0])
+    sheet = _sheet(path, _tidied(text, delimiter, head), delimiter, width)
+    last = sheet.columns[sheet.widths[-1] - 1][-1].as_py()
+    if re.search(r"[\r\n]\S", last) and not text.rstrip().endswith(b'"'):
+        raise ValueError(f"{path}, row {sheet.rows[-1]}, opens a quotation that never closes")
+    return table_in(path, sheet, start)
 
-    delimiter = max(DELIMITERS, key=fitness)
-    if len(text) > LONG_TEXT:
-        head = list(itertools.islice(rows(start, delimiter), HEADER_ROWS))
-        line, header = head[find_header(head, recognise)[1]]
-        with contextlib.suppress(ValueError):
-            return _all_numbers(path, text, delimiter, line, header)
-    return from_rows(path, rows(text, delimiter), recognise)
+
+def _tidied(text: bytes, delimiter: str, head: bytes) -> bytes:
+    """The text as strict CSV, with its lines where they were."""
+    mark = delimiter.encode()
+    if delimiter == " ":  # Aligned columns, perhaps under the "# " that numpy.savetxt writes.
+        text = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", text))
+        return text.removeprefix(b"# ") + b"\n"
+    if delimiter == "|":  # A line with no bar is the prose around a Markdown table.
+        return re.sub(rb"(?m)^[^|\r\n]*(?=\r?$)", b"", text) + b"\n"
+    if mark + b' "' in head:
+        return re.sub(mark + rb' +"', mark + b'"', text)
+    return text
 
 
-def _all_numbers(path: str, text: str, delimiter: str, line: int, header: list[str]) -> Table:
-    """A long table of plain numbers below `line`, many times as fast. Any other raises."""
-    import pandas as pd
+def _sheet(path: str, text: bytes, delimiter: str, width: int) -> Sheet:
+    """Every row as text. Arrow reads rows of one width at a time, and `width` is the usual one."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
-    body = io.BytesIO(text.encode())
-    frame = pd.read_csv(
-        body, sep=delimiter, header=None, skiprows=line, skip_blank_lines=False, low_memory=False
-    ).dropna(how="all")
-    if frame.shape[1] != len(header) or any(dtype.kind not in "fi" for dtype in frame.dtypes):
-        raise ValueError
-    return from_frame(path, frame.set_axis(header, axis=1).set_axis(frame.index + line))
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number] = row.text
+        return "skip"
+
+    def parse(text: bytes, width: int) -> Any:
+        names = list(map(str, range(width)))
+        try:
+            return csv.read_csv(
+                pa.BufferReader(text),
+                csv.ReadOptions(use_threads=False, block_size=LONGEST_ROW, column_names=names),
+                csv.ParseOptions(
+                    delimiter=delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f"{path} has a row of over 1 MiB, or a quotation that never closes"
+            ) from None
+
+    cells = parse(text, width)
+    aside = [number for rows in others.values() for number in rows]
+    numbers = np.arange(1, len(cells) + len(aside) + 1)
+    widths = np.full(len(numbers), width)
+    if others:
+        check_cells(path, len(numbers) * (max(width, *others) - width))
+        parts = [cells]
+        for count, rows in list(others.items()):
+            parts.append(parse("\n".join([*rows.values(), ""]).encode(), count))
+            widths[np.array(list(rows)) - 1] = count
+        order = np.argsort(np.r_[np.delete(numbers, np.array(aside) - 1), aside])
+        cells = pa.concat_tables(parts, promote_options="default").take(order)
+    return Sheet(cells.columns, numbers, widths)

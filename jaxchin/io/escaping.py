@@ -1,5 +1,8 @@
 """Users' text, kept as text in a terminal, a figure and a spreadsheet."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 def printable(text: str) -> str:
     """Text with its control characters spelt out, so that a file cannot steer the terminal."""
@@ -11,10 +14,12 @@ def plot_label(text: str) -> str:
     return " " * text.startswith("_") + printable(text).replace("$", r"\$")
 
 
-def csv_cell(text: str) -> str:
-    if text.startswith(("=", "+", "-", "@")):  # A spreadsheet would run it.
-        text = "'" + text
-    text = printable(text)
-    if any(mark in text for mark in ',";'):
-        text = '"' + text.replace('"', '""') + '"'
-    return text
+def spreadsheet_cell(text: str) -> str:
+    """A spreadsheet would run text that starts as a formula does."""
+    return "'" * text.startswith(("=", "+", "-", "@")) + printable(text)
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    """A few names in quotes, for a message."""
+    shown = ", ".join(repr(name[:60] if isinstance(name, str) else name) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

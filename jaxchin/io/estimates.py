@@ -5,18 +5,20 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
+import msgspec
 import numpy as np
 
+from jaxchin.core.inputs import prepare
 from jaxchin.costs.transformer import Counts
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.estimate.fitted_range import FittedRange
 from jaxchin.estimate.report import FitReport
 from jaxchin.estimate.spread import Covariance, FrontierCovariance, Ranges
-from jaxchin.io.files import MAX_BYTES, PathLike, read_bytes, replacing
+from jaxchin.io.coefficients import coefficient_names, law_of
+from jaxchin.io.files import MAX_BYTES, PathLike, read_text, replacing
 from jaxchin.io.migrations import migrated
-from jaxchin.io.records import from_json
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.forms import FORMS
 from jaxchin.laws.given import AnyLaw, as_law
@@ -35,7 +37,7 @@ class _Stored:
     name: str
     source: str
     form: str
-    counts: str | None
+    counts: Counts | None
     pairing: str | None
     law: dict[str, float]
     at: dict[str, float | None]  # Null is infinite, as for data that is never repeated.
@@ -46,6 +48,7 @@ class _Stored:
     frontier: FrontierCovariance | None
     ranges: Ranges | None
     samples: dict[str, list[float | None]] | None
+    unit: str = "nats"
 
 
 def _stored(estimate: Estimate) -> _Stored:
@@ -79,6 +82,7 @@ def _stored(estimate: Estimate) -> _Stored:
         spread if isinstance(spread, FrontierCovariance) else None,
         spread if isinstance(spread, Ranges) else None,
         samples,
+        estimate.unit,
     )
 
 
@@ -110,9 +114,8 @@ def load_estimate(path: PathLike, *, form: AnyLaw | None = None) -> Estimate:
         form: For a law of your own, one of the same structure. Its coefficients are replaced.
     """
     content = _json(path)
-    if isinstance(content, dict) and content.keys() - {"k"} == REFIT.coefficients.keys():
-        law = Law(**from_json(dict[str, float], content, str(path)))
-        return Estimate(law, name=Path(path).name)
+    if isinstance(content, dict) and "format" not in content:
+        return Estimate(_plain_law(path, content), name=Path(path).name)
     stored = _read(path, content)
     if stored.form == "own" and form is None:
         raise ValueError(
@@ -136,8 +139,9 @@ def load_estimate(path: PathLike, *, form: AnyLaw | None = None) -> Estimate:
         stored.name,
         stored.source,
         stored.covariates,
-        cast(Counts | None, stored.counts),
+        stored.counts,
         stored.pairing,
+        stored.unit,
     )
 
 
@@ -148,11 +152,32 @@ def _with_samples(template: LossLaw, columns: dict[str, np.ndarray]) -> LossLaw:
 
 
 def _json(path: PathLike) -> Any:
-    data = read_bytes(path)
+    text = read_text(path)
     try:
-        return json.loads(data)
-    except (ValueError, RecursionError) as error:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved law: {error}") from None
+
+
+def _plain_law(path: PathLike, content: dict[str, Any]) -> Law:
+    """Coefficients by name, alone or under one key, as `fit --format json` has them."""
+    for entry in (content, *content.values()):
+        given = coefficient_names(list(entry)) if isinstance(entry, dict) else {}
+        if given.keys() >= REFIT.coefficients.keys():
+            try:
+                for key in entry.keys() - given.values():
+                    if isinstance(entry[key], float):
+                        raise ValueError(f"the power law has no coefficient {key!r}")
+                cells = msgspec.convert(
+                    {key: entry[key] for key in given.values()}, dict[str, float]
+                )
+                law = law_of({key: np.array([cell]) for key, cell in cells.items()}, str(path))
+                law = law.map(lambda _, value: float(value[0]))
+                prepare({}, {"law": law})
+            except (msgspec.ValidationError, ValueError) as error:
+                raise ValueError(f"{path} is not a law: {error}") from None
+            return law
+    raise ValueError(f"{path} is not a saved law, nor an object of E, A, B, alpha and beta")
 
 
 def _read(path: PathLike, content: Any) -> _Stored:
@@ -165,8 +190,8 @@ def _read(path: PathLike, content: Any) -> _Stored:
             "upgrade it"
         )
     try:
-        return from_json(_Stored, migrated(content))
-    except (ValueError, OverflowError) as error:
+        return msgspec.convert(migrated(content), _Stored)
+    except (msgspec.ValidationError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}") from None
 
 
@@ -184,7 +209,6 @@ def _check(stored: _Stored, template: LossLaw) -> None:
     needed = [name for name in template.coefficients if name not in template.inputs]
     law, samples, ranges = stored.law, stored.samples, stored.ranges
     faults = {
-        "counts is not a known way to count": stored.counts not in (None, *get_args(Counts)),
         "the version is not a known one": stored.version != VERSION,
         f"the law needs {', '.join(needed)}, each in its range": not (
             set(needed) <= law.keys() <= known

@@ -1,33 +1,35 @@
 """Tables in Parquet and xlsx files."""
 
 import io
+import itertools
 import zipfile
 from collections.abc import Callable
 from typing import Any
 
-from jaxchin.io.files import MAX_BYTES
-from jaxchin.io.table import (
-    NumberedRows,
-    Recognise,
-    Table,
-    find_header,
-    from_frame,
-    from_rows,
-    listed,
-)
+import numpy as np
 
-# Compressed formats can hold far more than their size suggests.
-MAX_CELLS = 2**24
+from jaxchin.io.escaping import listed
+from jaxchin.io.files import MAX_BYTES
+from jaxchin.io.sheets import Sheet, find_header, table_in
+from jaxchin.io.table import MAX_CELLS, Recognise, Table, text_column
+
 MAX_UNPACKED_BYTES = 4 * MAX_BYTES
 
 
 def read_parquet(path: str, data: bytes) -> Table:
-    return from_frame(path, _packed(path, "Parquet", _parquet, data))
+    cells = _packed(path, "Parquet", _parquet, data)
+    names = [name.strip() for name in cells.column_names]
+    return Table(path, names, cells.columns, np.arange(1, len(cells) + 1))
 
 
 def read_xlsx(path: str, data: bytes, recognise: Recognise) -> Table:
     sheets = _packed(path, "xlsx", _sheets, data)
-    return from_rows(path, _only_sheet(path, sheets, recognise), recognise)
+    headers = {title: find_header(sheet, recognise) for title, sheet in sheets.items()}
+    suitable = [title for title, (score, _) in headers.items() if score[0] >= 3]
+    if len(suitable) > 1:
+        raise ValueError(f"{path} has a table on each of the sheets {listed(suitable)}: keep one")
+    title = max(headers, key=lambda title: headers[title][0])
+    return table_in(path, sheets[title], headers[title][1])
 
 
 def _packed(path: str, kind: str, unpack: Callable[[io.BytesIO], Any], data: bytes) -> Any:
@@ -36,7 +38,10 @@ def _packed(path: str, kind: str, unpack: Callable[[io.BytesIO], Any], data: byt
     except ImportError as error:
         raise ImportError(f"{kind} files need {error.name}: pip install {error.name}") from None
     except OverflowError:
-        raise ValueError(f"{path} unpacks to more than the limit of {MAX_CELLS:,} cells") from None
+        raise ValueError(
+            f"{path} unpacks to more than the limit of {MAX_CELLS:,} cells or "
+            f"{MAX_UNPACKED_BYTES // 2**20} MiB"
+        ) from None
     except Exception as error:  # The libraries raise many types for a damaged file.
         raise ValueError(f"{path} is not a readable {kind} file: {error}") from None
 
@@ -44,34 +49,28 @@ def _packed(path: str, kind: str, unpack: Callable[[io.BytesIO], Any], data: byt
 def _parquet(data: io.BytesIO) -> Any:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(data)
-    if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
+    about = parquet.read_metadata(data)
+    unpacked = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    if about.num_rows * about.num_columns > MAX_CELLS or unpacked > MAX_UNPACKED_BYTES:
         raise OverflowError
-    return file.read().to_pandas(ignore_metadata=True)
+    return parquet.ParquetFile(data).read().flatten()
 
 
-def _sheets(data: io.BytesIO) -> dict[str, list[tuple[int, list[Any]]]]:
+def _sheets(data: io.BytesIO) -> dict[str, Sheet]:
     import openpyxl
 
     if sum(part.file_size for part in zipfile.ZipFile(data).infolist()) > MAX_UNPACKED_BYTES:
         raise OverflowError
-    sheets: dict[str, list[tuple[int, list[Any]]]] = {}
-    cells = 0
+    sheets, cells = {}, 0
     for sheet in openpyxl.load_workbook(data, read_only=True, data_only=True):
         sheet.reset_dimensions()  # Some programs record the wrong ones.
-        sheets[sheet.title] = []
+        rows, width = {}, 0
         for number, row in enumerate(sheet.values, 1):
-            cells += len(row)
-            if cells > MAX_CELLS:
-                raise OverflowError
             if row:
-                sheets[sheet.title].append((number, list(row)))
+                rows[number], width = row, max(width, len(row))
+            if cells + len(rows) * width > MAX_CELLS:
+                raise OverflowError
+        cells += len(rows) * width
+        columns = list(map(text_column, itertools.zip_longest(*rows.values())))
+        sheets[sheet.title] = Sheet(columns, np.array(list(rows), int), np.full(len(rows), width))
     return sheets
-
-
-def _only_sheet(path: str, sheets: dict[str, Any], recognise: Recognise) -> NumberedRows:
-    scores = {title: find_header(rows, recognise)[0] for title, rows in sheets.items()}
-    suitable = [title for title, score in scores.items() if score[0] >= 3]
-    if len(suitable) > 1:
-        raise ValueError(f"{path} has a table on each of the sheets {listed(suitable)}: keep one")
-    return sheets[max(scores, key=scores.__getitem__)]

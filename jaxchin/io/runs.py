@@ -1,54 +1,30 @@
 """Training runs from a table."""
 
-import operator
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from jaxchin.core.domains import NON_NEGATIVE, POSITIVE
 from jaxchin.core.inputs import whole_number
-from jaxchin.costs.model import TRAINING
 from jaxchin.costs.transformer import Counts
-from jaxchin.estimate.fitted_range import LEAST_RAW_PARAMS, LEAST_RAW_TOKENS
-from jaxchin.io.cells import labels, numbers
+from jaxchin.io import conditions, structure
+from jaxchin.io.columns import MORE_THAN_ONCE, choose_columns, repeats_column
+from jaxchin.io.escaping import listed
 from jaxchin.io.files import PathLike
 from jaxchin.io.headings import (
     NOUNS,
-    choose_columns,
     counted_by,
-    names_perplexity,
-    names_unique_tokens,
     recognised,
     role_of,
-    unit_of,
+    words_of,
 )
-from jaxchin.io.quantities import format_scientific, parse_quantity
-from jaxchin.io.reader import read_table
-from jaxchin.io.structure import best_of_each_cell, checkpoints_column, refuse_mixed_recipes
-from jaxchin.io.table import Table, listed
-from jaxchin.solve.problem import USUAL_TOKENS_PER_PARAM
+from jaxchin.io.measures import Measured, Measures
+from jaxchin.io.reader import Paths, read_tables
+from jaxchin.io.table import Table, joined
 
-COMPARISONS = {
-    "!=": operator.ne,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-# Attention and embeddings put a true count of FLOPs within this factor of 6ND.
-FLOPS_TOLERANCE = 1.5
-# Epochs beyond rounding and a last batch.
-MORE_THAN_ONCE = 1.1
 # A spread in ln(D/N) under this is one ratio, give or take rounding.
 ONE_RATIO = 0.07
-# A column that is named both ways holds perplexities if it passes this.
-MOST_LOSS = 12
-# A count above this has had its unit applied twice.
-LARGEST_COUNT = {"params": 1e13, "tokens": 1e15, "unique_tokens": 1e15}
+SOURCES = *NOUNS, "weights", "unique_tokens"
 
 
 @dataclass(frozen=True)
@@ -61,9 +37,11 @@ class RunsTable:
         flops: The compute column, if there is one that can be read.
         labels: Each run's value in the column `by`.
         has_sizes: False if it gives only compute and loss. N and D then only keep that 6ND.
-        rows: Each run's row number in the file.
+        unit: That of the loss, such as "nats" or "bits a byte".
+        rows: Each run's row number in its file.
+        files: Each run's file, if there were several.
         sources: Where each quantity came from.
-        notes: Which rows were left out on request, and what looks amiss.
+        notes: Which rows were left out, and what looks amiss.
     """
 
     params: np.ndarray
@@ -79,6 +57,8 @@ class RunsTable:
     flops: np.ndarray | None = None
     labels: np.ndarray | None = None
     has_sizes: bool = True
+    unit: str = "nats"
+    files: np.ndarray | None = None
 
     @property
     def one_ratio(self) -> bool:
@@ -94,7 +74,7 @@ class RunsTable:
 
 
 def read_runs(
-    path: PathLike,
+    path: Paths,
     *,
     params_column: str | None = None,
     tokens_column: str | None = None,
@@ -103,216 +83,205 @@ def read_runs(
     weights_column: str | None = None,
     groups_column: str | None = None,
     unique_tokens_column: str | None = None,
+    units: Mapping[str, str] | None = None,
     by: str | None = None,
     where: Sequence[str] = (),
     drop_missing: bool = False,
-    best_per_cell: bool = False,
+    best_per_cell: bool | None = False,
     drop_worst: int = 0,
 ) -> RunsTable:
-    """The runs in a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.
+    """The runs in one or more CSV, TSV, Markdown, JSON, JSON Lines, Parquet or xlsx files.
 
     Usual column names are recognised, and any two of size, tokens and compute give the third.
     Checkpoints are grouped by the column that names their run, unless `groups_column` is "".
-    No row is left out unless these ask for it, in this order:
+    No row is left out unless the last four arguments ask for it, in their order.
 
     Args:
+        path: A file, a list of files, or "-" for standard input.
+        units: The unit of "params", "tokens", "flops", "unique_tokens" or "loss" where a column's
+            name does not give it, as in {"params": "M", "loss": "perplexity"}.
         by: A column of labels for `fit_by`. "" pools rows that seem to be of several recipes.
         where: Conditions that a row must meet, such as "dataset=rpj" or "params>=100M".
         drop_missing: Leave out rows with an empty or NaN cell, such as runs that crashed.
         best_per_cell: Keep the lowest loss at each (N, D), as for a learning-rate sweep.
+            None does so if the table shows a sweep.
         drop_worst: Leave out this many of the highest losses.
     """
     named = dict(zip(NOUNS, (params_column, tokens_column, loss_column, flops_column), strict=True))
-    table = read_table(path, lambda names: recognised(names, named))
-    columns = choose_columns(table, named)
-    if weights_column is not None:
-        columns["weights"] = table.index(weights_column)
-    if unique_tokens_column is None:
-        unique_tokens_column = next(filter(names_unique_tokens, table.names), None)
-    if unique_tokens_column:
-        columns["unique_tokens"] = table.index(unique_tokens_column)
-    notes = []
-    values: dict[str, np.ndarray] = {}
-
-    def keep(chosen: np.ndarray, reason: str) -> None:
-        nonlocal table, values
-        if not chosen.any():
-            raise ValueError(f"{table.path} has no rows left after leaving out those {reason}")
-        notes.append(f"Left out, as asked: {(~chosen).sum():,} of {len(chosen):,} rows {reason}.")
-        table, values = table.take(chosen), {role: v[chosen] for role, v in values.items()}
-
-    for condition in [where] if isinstance(where, str) else where:
-        keep(_meets(table, condition), f"that fail {condition!r}")
-    # With the size and the tokens known, compute is only looked at, so it cannot stop the fit.
-    spare = columns.pop("flops", None) if {"params", "tokens"} <= columns.keys() else None
-    values = _values(table, columns)
+    where = [where] if isinstance(where, str) else where
+    files = [
+        _measures(table, named, weights_column, unique_tokens_column, units or {})
+        for table in read_tables(path, lambda names: recognised(names, named))
+    ]
+    notes = [_filter(files, condition) for condition in where]
+    files = [file for file in files if len(file.table.rows)]
+    runs = _together([file.read(drop_missing) for file in files])
     if drop_missing:
-        keep(~np.isnan(np.sum(np.abs(list(values.values())), axis=0)), "with a missing value")
-    _check_domains(table, columns, values)
+        before = sum(len(file.table.rows) for file in files)
+        notes.append(
+            _left_out(runs.table.path, before, len(runs.table.rows), "with a missing value")
+        )
+    structure.refuse_unfinished(runs.table, {conditions.parts_of(c)[0].casefold() for c in where})
+    notes += _select(runs, by, best_per_cell, whole_number("drop_worst", drop_worst, 0))
 
-    sources = {role: _source(table, role, column) for role, column in columns.items()}
-    has_sizes = bool(values.keys() & {"params", "tokens"})
-    if not has_sizes:
-        values["params"] = np.sqrt(values["flops"] / (TRAINING * USUAL_TOKENS_PER_PARAM))
-        values["tokens"] = USUAL_TOKENS_PER_PARAM * values["params"]
-    for unknown, known in (("params", "tokens"), ("tokens", "params")):
-        if unknown not in values:
-            values[unknown] = values["flops"] / (TRAINING * values[known])
-            sources[unknown] = f"{sources.pop('flops')} / (6 * {NOUNS[known]})"
-    _check_counts(table, values, sources)
-    if by is None and not best_per_cell:
-        refuse_mixed_recipes(table, values)
-    if by:
-        values["labels"] = labels(table, table.index(by))
-        if "" in values["labels"]:
-            raise ValueError(
-                f"{table.place(values['labels'].tolist().index(''), table.index(by))}: "
-                "the label is missing"
-            )
-    if best_per_cell:
-        keep(best_of_each_cell(values), "that are not the best of their (N, D)")
-    if whole_number("drop_worst", drop_worst, 0):
-        ranks = np.argsort(np.argsort(-values["loss"], kind="stable"))
-        keep(ranks >= drop_worst, "with the highest loss")
-    if spare is not None:
-        notes += _check_flops(table, spare, values)
+    table, values = runs.table, runs.values
     if groups_column is None and (
-        groups_column := checkpoints_column(table, values["params"], values["tokens"])
+        groups_column := structure.checkpoints_column(table, values["params"], values["tokens"])
     ):
         notes.append(
             f"Rows that share a {groups_column!r} are checkpoints of one run, so they are "
             "not counted as independent."
         )
-    groups = labels(table, table.index(groups_column)) if groups_column else None
+    unit, counts = _agreed(files)
     return RunsTable(
         values["params"],
         values["tokens"],
         values["loss"],
         values.get("weights"),
-        groups,
+        table.labels(table.index(groups_column)) if groups_column else None,
         {role: values[role] for role in values.keys() & {"unique_tokens"}},
         table.rows,
-        {role: sources[role] for role in (*NOUNS, "weights", "unique_tokens") if role in sources},
-        tuple(notes),
-        counted_by(table.names[columns["params"]]) if "params" in columns else None,
+        {role: runs.sources[role] for role in SOURCES if role in runs.sources},
+        (*notes, *runs.notes),
+        counts,
         values.get("flops"),
         values.get("labels"),
-        has_sizes,
+        "params" in runs.sources,
+        unit,
+        table.files,
     )
 
 
 def read_candidates(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
     """The sizes and token counts in a table of runs that could be bought."""
-    table = read_table(path, lambda names: recognised(names, {}))
-    found = {
-        role: [i for i, name in enumerate(table.names) if role_of(name) == role]
-        for role in ("params", "tokens")
-    }
-    if any(len(columns) != 1 for columns in found.values()):
+    (table,) = read_tables(path, lambda names: recognised(names, {}))
+    try:
+        columns = choose_columns(table, dict.fromkeys(("params", "tokens")))
+    except ValueError:
         raise ValueError(
             f"{table.path} needs one column of sizes and one of tokens: "
             f"it has {listed(table.names)}"
-        )
-    columns = {role: column for role, (column,) in found.items()}
-    values = _values(table, columns)
-    _check_domains(table, columns, values)
+        ) from None
+    values = Measures(table, columns, {}).read().values
     return values["params"], values["tokens"]
 
 
-def _scale(table: Table, role: str, column: int) -> float:
-    return 1.0 if role in ("loss", "weights") else unit_of(table.names[column])
-
-
-def _source(table: Table, role: str, column: int) -> str:
-    if role == "loss" and names_perplexity(table.names[column]):
-        return f"ln {table.names[column]!r}"
-    scale = _scale(table, role, column)
-    return repr(table.names[column]) + (f" * {format_scientific(scale)}" if scale != 1 else "")
-
-
-def _values(table: Table, columns: dict[str, int]) -> dict[str, np.ndarray]:
-    parsed = dict(zip(columns, numbers(table, list(columns.values())), strict=True))
-    for role, column in columns.items():
-        scale = _scale(table, role, column)
-        if role != "flops" and scale > 1 and (parsed[role] * scale > LARGEST_COUNT[role]).any():
+def _measures(
+    table: Table,
+    named: dict[str, str | None],
+    weights_column: str | None,
+    unique_tokens_column: str | None,
+    units: Mapping[str, str],
+) -> Measures:
+    columns = choose_columns(table, named)
+    if weights_column is not None:
+        columns["weights"] = table.index(weights_column)
+    if unique_tokens_column:
+        columns["unique_tokens"] = table.index(unique_tokens_column)
+    elif unique_tokens_column is None:
+        columns |= repeats_column(table)
+    roles = {table.names[column].casefold(): role for role, column in columns.items()}
+    stated = {}
+    for name, unit in units.items():
+        role = roles.get(name.casefold()) or (name if name in SOURCES else role_of(name))
+        if role not in columns.keys() - {"weights", "epochs"}:
             raise ValueError(
-                f"{table.path}, column {table.names[column]!r}, has a unit in its name but whole "
-                "counts in its cells: remove one of them"
+                f"a unit is given for {name!r}, which is none of the columns read from "
+                f"{table.path}: {listed([table.names[column] for column in columns.values()])}"
             )
-        parsed[role] = parsed[role] * scale
-        if role == "loss" and names_perplexity(table.names[column]):
-            if role_of(table.names[column]) and not (parsed[role] > MOST_LOSS).any():
-                raise ValueError(
-                    f"{table.path}, column {table.names[column]!r}, could hold a loss or a "
-                    "perplexity: name it as one of them"
-                )
-            parsed[role] = np.log(parsed[role], out=parsed[role], where=parsed[role] > 0)
-    return parsed
+        stated[role] = str(unit).strip()
+    return Measures(table, columns, stated)
 
 
-def _check_domains(table: Table, columns: dict[str, int], values: dict[str, np.ndarray]) -> None:
-    for role, column in columns.items():
-        domain = NON_NEGATIVE if role == "weights" else POSITIVE
-        for row in np.flatnonzero(~domain.holds(values[role]))[:1].tolist():
-            value = values[role][row]
-            fault = f"{value:g} must be {domain.wording}"
-            if np.isnan(value):
-                fault = "the value is missing; fill it in, or pass drop_missing"
-            raise ValueError(f"{table.place(row, column)}: {fault}")
-
-
-def _check_counts(table: Table, values: dict[str, np.ndarray], sources: dict[str, str]) -> None:
-    for role, least in (("params", LEAST_RAW_PARAMS), ("tokens", LEAST_RAW_TOKENS)):
-        if role in sources and values[role].max() < least:
-            raise ValueError(
-                f"in {table.path}, the {NOUNS[role]} from {sources[role]} would be at most "
-                f"{values[role].max():g}, which no real run has: if the column is in millions or "
-                f"billions, say so in its name, as in '{role} (M)'"
-            )
-
-
-def _in_its_unit(table: Table, column: int, cells: np.ndarray, wanted: str) -> float:
-    """A condition's number as the column writes it: under "params (B)", 1B and 1e9 are both 1."""
-    value, name = parse_quantity(wanted), table.names[column]
-    unit = unit_of(name) if role_of(name) in ("params", "tokens", "flops") else 1
-    whole_count = wanted[-1].isalpha() or value > np.nanmax(cells, initial=0) * unit**0.5
-    return value / unit if whole_count else value
-
-
-def _meets(table: Table, condition: str) -> np.ndarray:
-    match = re.fullmatch(f"(.+?)({'|'.join(COMPARISONS)})(.*)", condition)
-    if not match:
-        raise ValueError(f"the condition {condition!r} must look like dataset=rpj or params>=100M")
-    column, compare, wanted = table.index(match[1]), COMPARISONS[match[2]], match[3].strip()
-    try:
-        (cells,) = numbers(table, [column])
-        return compare(cells, _in_its_unit(table, column, cells, wanted))
-    except ValueError:
-        if compare not in (operator.eq, operator.ne):
-            raise
-    texts = labels(table, column)
-    equal = np.array([text.casefold() == wanted.casefold() for text in texts])
-    if compare is operator.eq and not equal.any():
-        raise ValueError(
-            f"no row of {table.path} has {wanted!r} in column {table.names[column]!r}, "
-            f"which holds {listed(sorted(set(texts)))}"
+def _filter(files: list[Measures], condition: str) -> str:
+    """Leaves out the rows that fail a condition, and says how many."""
+    name, tables = conditions.parts_of(condition)[0], [file.table for file in files]
+    columns = [file.column(name) for file in files]
+    for file, table, column in zip(files, tables, columns, strict=True):
+        file.table = table.take(
+            conditions.meets(table, column, condition, file.unit_for_filter(column))
         )
-    return compare(equal, True)
+    before, after = (sum(len(t.rows) for t in part) for part in (tables, [f.table for f in files]))
+    if not after:
+        raise ValueError(
+            f"no row of {tables[0].path} meets {condition!r} in "
+            + conditions.why_none(tables, columns)
+        )
+    return _left_out(tables[0].path, before, after, f"that fail {condition!r}")
 
 
-def _check_flops(table: Table, column: int, values: dict[str, np.ndarray]) -> list[str]:
-    """What is amiss with a compute column that was not needed. If sound, it joins `values`."""
-    try:
-        flops = _values(table, {"flops": column})["flops"]
-    except ValueError as error:
-        return [f"The compute was not checked against 6ND: {error}."]
-    if POSITIVE.holds(flops).all():
-        values["flops"] = flops
-    ratios = flops / (TRAINING * values["params"] * values["tokens"])
-    far = (ratios > FLOPS_TOLERANCE) | (ratios < 1 / FLOPS_TOLERANCE)
-    if not far.any():
-        return []
-    return [
-        f"Column {table.names[column]!r} is far from 6ND in {far.sum():,} of {len(far):,} rows, "
-        f"typically {np.median(ratios[far]):.3g} times it. The fit uses the size and the tokens."
-    ]
+def _left_out(path: str, before: int, after: int, reason: str) -> str:
+    if not after:
+        raise ValueError(f"{path} has no rows left after leaving out those {reason}")
+    return f"Left out, as asked: {before - after:,} of {before:,} rows {reason}."
+
+
+def _together(parts: list[Measured]) -> Measured:
+    parts = [part for part in parts if len(part.table.rows)] or parts[:1]
+    if len({"params" in part.sources for part in parts}) > 1:
+        raise ValueError("some of these files give sizes and some only compute: fit them apart")
+    if any("unique_tokens" in part.values for part in parts):
+        for part in parts:  # A file that names no repeats has none.
+            part.values.setdefault("unique_tokens", part.values["tokens"])
+    roles = [role for role in parts[0].values if all(role in part.values for part in parts)]
+    return Measured(
+        joined([part.table for part in parts]),
+        {role: np.concatenate([part.values[role] for part in parts]) for role in roles},
+        {
+            role: " or ".join(dict.fromkeys(p.sources[role] for p in parts if role in p.sources))
+            for part in parts
+            for role in part.sources
+        },
+        [note for part in parts for note in part.notes],
+    )
+
+
+def _agreed(files: list[Measures]) -> tuple[str, Counts | None]:
+    """The loss's unit, and which parameters are counted. No file may say otherwise."""
+    units = {file.loss_unit for file in files}
+    counts = {counted_by(file.name("params")) for file in files if "params" in file.columns}
+    splits = {
+        "training" if word.startswith("train") else "validation"
+        for file in files
+        for word in words_of(file.name("loss"))
+        if word in ("train", "training", "val", "valid", "validation", "eval", "test")
+    }
+    for kinds in (units, counts - {None}, splits if len(files) > 1 else ()):
+        if len(kinds) > 1:
+            raise ValueError(
+                f"these files measure different things, {listed(sorted(map(str, kinds)))}, "
+                "so one law cannot describe them all"
+            )
+    return units.pop(), max(counts, key=bool, default=None)
+
+
+def _select(runs: Measured, by: str | None, best: bool | None, drop_worst: int) -> list[str]:
+    """Labels the recipes, or refuses a mix of them, and leaves out rows. Returns what it did."""
+    notes = []
+
+    def keep(chosen: np.ndarray, reason: str) -> None:
+        notes.append(_left_out(runs.table.path, len(chosen), int(chosen.sum()), reason))
+        runs.keep(chosen)
+
+    if by:
+        column = runs.table.index(by)
+        runs.values["labels"] = runs.table.labels(column)
+        for row in np.flatnonzero(runs.values["labels"] == "")[:1].tolist():
+            raise ValueError(f"{runs.table.place(row, column)}: the label is missing")
+    cells, loss = structure.cells_of(runs.values), runs.values["loss"]
+    if by != "":
+        structure.refuse_mixed_recipes(runs.table, cells, loss)
+    if best:
+        keep(structure.best_of_each(cells, loss), "that are not the best of their (N, D)")
+    elif best is None and (swept := structure.swept_columns(runs.table, cells)):
+        notes.append(
+            f"The table sweeps {listed([runs.table.names[column] for column in swept])}. A law "
+            f"describes tuned runs, so of its {len(cells):,} rows this keeps the best at each "
+            f"(N, D), {cells.max() + 1:,} in all, as best_per_cell does. To fit them all, pass "
+            "best_per_cell=False."
+        )
+        runs.keep(structure.best_of_each(cells, loss))
+    if drop_worst:
+        ranks = np.argsort(np.argsort(-runs.values["loss"], kind="stable"))
+        keep(ranks >= drop_worst, "with the highest loss")
+    return notes

@@ -1,30 +1,37 @@
 """A file's cells under their column names, whatever its format."""
 
-import itertools
+import dataclasses
+import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# How many of a row's cells are names that the caller is looking for.
+from jaxchin.io.escaping import listed
+
+# How many of the quantities that the caller wants are among these column names.
 Recognise: TypeAlias = Callable[[list[str]], int]
-NumberedRows: TypeAlias = Iterable[tuple[int, Sequence[Any]]]
 
-# The header is sought among this many first rows, below any title.
-HEADER_ROWS = 50
-MARKDOWN_RULE = re.compile(r"[-:]*--[-:]*")
+# Compressed and sparse formats can hold far more than their size suggests.
+MAX_CELLS = 2**24
+THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Table:
-    """Cells as the file has them, and each row's number there, for messages."""
+    """Arrow columns as the file has them, and each row's number there, for messages.
+
+    A table that joins several files has each row's file in `files`.
+    """
 
     path: str
     names: list[str]
-    columns: list[np.ndarray]
+    columns: list[Any]
     rows: np.ndarray
+    files: np.ndarray | None = None
 
     def index(self, name: str) -> int:
         """The position of the column that the user calls `name`, in any letter case."""
@@ -36,64 +43,77 @@ class Table:
                 )
             if found:
                 return found[0]
-        raise ValueError(f"{self.path} has no column {name!r}: it has {listed(self.names)}")
+        near = difflib.get_close_matches(name, self.names, 5, 0.4) if len(self.names) > 8 else []
+        known = f"the nearest are {listed(near)}" if near else f"it has {listed(self.names)}"
+        raise ValueError(f"{self.path} has no column {name!r}: {known}")
+
+    def labels(self, column: int) -> np.ndarray:
+        """A column as text. One that has no text, such as a list in each cell, is blank."""
+        cells = self.columns[column]
+        if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+            return np.full(len(cells), "", object)
+        texts = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+        return np.array(texts.to_pylist(), object)
 
     def take(self, chosen: np.ndarray) -> "Table":
-        return Table(self.path, self.names, [c[chosen] for c in self.columns], self.rows[chosen])
+        """The rows that a mask or a list of positions picks."""
+        places = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        files = None if self.files is None else self.files[places]
+        columns = [cells_at(column, places) for column in self.columns]
+        return Table(self.path, self.names, columns, self.rows[places], files)
+
+    def with_file(self) -> "Table":
+        """With a column that names its file, to tell it from others."""
+        if "file" in map(str.casefold, self.names):
+            return self
+        files = text_column([self.path] * len(self.rows))
+        return Table(self.path, [*self.names, "file"], [*self.columns, files], self.rows)
 
     def place(self, row: int, column: int) -> str:
-        return f"{self.path}, row {self.rows[row]}, column {self.names[column]!r}"
+        path = self.path if self.files is None else self.files[row]
+        return f"{path}, row {self.rows[row]}, column {self.names[column]!r}"
 
 
-def listed(names: Sequence[Any], most: int = 20) -> str:
-    shown = ", ".join(repr(name[:60] if isinstance(name, str) else name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def joined(tables: list[Table]) -> Table:
+    """Every file's rows, with columns matched by name."""
+    if len(tables) == 1:
+        return tables[0]
+    files = np.concatenate([np.full(len(table.rows), table.path, object) for table in tables])
+    parts = [{name.casefold(): i for i, name in enumerate(table.names)} for table in tables]
+    names = {name.casefold(): name for table in reversed(tables) for name in table.names}
+    check_cells(tables[0].path, len(files) * len(names))
+    columns = {
+        name: np.concatenate(
+            [
+                table.labels(part[key]) if key in part else np.full(len(table.rows), "", object)
+                for table, part in zip(tables, parts, strict=True)
+            ]
+        )
+        for key, name in names.items()
+    }
+    path = f"{tables[0].path} and {len(tables) - 1} more"
+    rows = np.concatenate([table.rows for table in tables])
+    return Table(path, list(columns), list(map(text_column, columns.values())), rows, files)
 
 
-def cell_text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
+def cells_at(column: Any, places: np.ndarray) -> Any:
+    """Arrow's `take` copies the whole column first, so it is cut to the rows' span."""
+    if not len(places):
+        return column[:0]
+    return column[places.min() : places.max() + 1].take(places - places.min())
 
 
-def find_header(rows: NumberedRows, recognise: Recognise) -> tuple[tuple[int, int], int]:
-    """The score and the position of the row that looks most like a header."""
-    first = [list(map(cell_text, cells)) for _, cells in itertools.islice(rows, HEADER_ROWS)]
-    scores = [(recognise(cells), sum(map(bool, cells))) for cells in first] or [(0, 0)]
-    return max(scores), scores.index(max(scores))
+def check_cells(path: str, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(f"{path} unpacks to more than the limit of {MAX_CELLS:,} cells")
 
 
-def from_rows(path: str, numbered: NumberedRows, recognise: Recognise) -> Table:
-    rows = iter(numbered)
-    first = list(itertools.islice(rows, HEADER_ROWS))
-    start = find_header(first, recognise)[1]
-    header = list(first[start][1]) if first else []
-    width = len(header)
-    kept: list[Sequence[Any]] = []
-    numbers: list[int] = []
-    chain_start = 0
-    for number, cells in itertools.chain(first[start + 1 :], rows):
-        if cells == header:
-            chain_start = len(kept)
-        if not any(map(cell_text, cells)) or cells == header:
-            continue
-        if not kept and MARKDOWN_RULE.fullmatch("".join(map(cell_text, cells))):
-            continue
-        if cell_text(cells[0]) == "# Adaptation terminated":  # Stan's draws so far were warm-up.
-            del kept[chain_start:], numbers[chain_start:]
-        if len(cells) != width:
-            if cell_text(cells[0]).startswith("#"):
-                continue
-            if any(map(cell_text, cells[width:])):
-                raise ValueError(
-                    f"{path}, row {number}, has {len(cells)} cells under {width} column names: "
-                    "put quotes around any cell that contains the separator"
-                )
-            cells = [*cells, *[""] * width][:width]
-        kept.append(cells)
-        numbers.append(number)
-    columns = np.array(kept, object).reshape(len(kept), width).T
-    return Table(path, list(map(cell_text, header)), list(columns), np.array(numbers, int))
+def text_column(cells: Iterable[Any]) -> Any:
+    """Python's values, as the text that a CSV file would hold."""
 
+    def text(cell: Any) -> str:
+        spelt = "" if cell is None else str(cell)
+        # As text, 1.125 could be taken for a thousand and more.
+        return spelt + "0" * bool(isinstance(cell, float) and THREE_DECIMALS.fullmatch(spelt))
 
-def from_frame(path: str, frame: Any) -> Table:
-    columns = [column.to_numpy() for _, column in frame.items()]
-    return Table(path, list(map(cell_text, frame.columns)), columns, np.asarray(frame.index) + 1)
+    return pa.chunked_array([[text(cell).encode(errors="replace") for cell in cells]], pa.string())

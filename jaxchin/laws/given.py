@@ -26,7 +26,7 @@ def as_law(law: AnyLaw, for_optimum: bool = True) -> LossLaw:
 
 
 def loss(params: Numbers, tokens: Numbers, law: AnyLaw = REFIT) -> Array:
-    """The loss, in nats a token, of a model of `params` parameters trained on `tokens` tokens.
+    """The loss of a model of `params` parameters trained on `tokens` tokens.
 
     >>> print(f"{loss(70e9, 1.4e12):.4f}")
     1.9739

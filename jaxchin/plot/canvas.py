@@ -27,12 +27,12 @@ LABELS = {
     "budget_dollars": "Budget (dollars)",
     "budget_gpu_hours": "Budget (GPU-hours)",
     "total_flops": "Compute (FLOPs)",
-    "target_loss": "Target loss (nats)",
+    "target_loss": "Target loss",
     "inference_tokens": "Tokens served, T",
     "params": "Parameters, N",
     "tokens": "Training tokens, D",
     "tokens_per_param": "Tokens per parameter, D/N",
-    "loss": "Loss (nats)",
+    "loss": "Loss",
     "multiplier": "Compute multiplier",
 }
 CASES: dict[str, Callable[[Any], str]] = {
@@ -132,12 +132,22 @@ def draw_band(
         ax.fill_between(x, low, high, linewidth=0, **style)
 
 
-def label_axis(ax: Axes, which: str, name: str, values: np.ndarray) -> None:
+def unit_in(table: Columns) -> str:
+    """The loss's unit, where a table says and its rows agree."""
+    units = set(table.get("loss_unit", ()))
+    return units.pop() if len(units) == 1 else ""
+
+
+def in_unit(label: str, unit: str) -> str:
+    return f"{label} ({plot_label(unit)})" if unit else label
+
+
+def label_axis(ax: Axes, which: str, name: str, values: np.ndarray, unit: str = "") -> None:
     """Name and scale the "x" or "y" axis for a column. Call it once the data is drawn."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     axis = getattr(ax, f"{which}axis")
-    axis.set_label_text(LABELS[name])
+    axis.set_label_text(in_unit(LABELS[name], unit * name.endswith("loss")))
     above_zero = values[(values > 0) & (values < np.inf)]
     if name.endswith("loss") or not len(above_zero):
         return

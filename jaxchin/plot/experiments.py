@@ -23,7 +23,9 @@ from jaxchin.plot.canvas import (
 REACH = 100
 
 
-def slices(result: IsoFlop, params: Numbers, loss: Numbers, ax: Axes | None = None) -> Axes:
+def slices(
+    result: IsoFlop, params: Numbers, loss: Numbers, ax: Axes | None = None, *, unit: str = ""
+) -> Axes:
     """Each slice's runs, with its bottom marked if they bracket it."""
     from matplotlib import colormaps
 
@@ -40,7 +42,7 @@ def slices(result: IsoFlop, params: Numbers, loss: Numbers, ax: Axes | None = No
     errors = np.abs(result.params_interval - result.params)
     ax.errorbar(result.params, result.loss, xerr=errors, fmt="k+", linewidth=1, label="bottom")
     label_axis(ax, "x", "params", params)
-    label_axis(ax, "y", "loss", loss)
+    label_axis(ax, "y", "loss", loss, unit)
     return finish(ax)
 
 

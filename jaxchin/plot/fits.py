@@ -9,7 +9,7 @@ from jaxchin.costs.model import TRAINING
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.io.quantities import format_count, format_scientific
 from jaxchin.plan.chosen import split_at_size
-from jaxchin.plot.canvas import COLOURS, Axes, canvas, draw_line, finish, label_axis
+from jaxchin.plot.canvas import COLOURS, Axes, canvas, draw_line, finish, in_unit, label_axis
 from jaxchin.solve.optimal import optimal_split
 from jaxchin.uncertainty.bands import sensitivity
 
@@ -31,7 +31,10 @@ def predicted(
     ax, observed = canvas(ax), np.asarray(loss)
     ax.axline((observed.min(), observed.min()), slope=1, color="0.4", linewidth=0.8)
     ax.scatter(observed, estimate(params, tokens, **covariates), color=COLOURS[0], **DOTS)
-    ax.set(xlabel="Observed loss (nats)", ylabel="Predicted loss (nats)")
+    ax.set(
+        xlabel=in_unit("Observed loss", estimate.unit),
+        ylabel=in_unit("Predicted loss", estimate.unit),
+    )
     return ax
 
 
@@ -95,7 +98,7 @@ def runs_on_bowls(
     ax.set_ylim(moved.min() - 0.05 * (ax.get_ylim()[1] - moved.min()), None)
     _colour_bar(ax, dots, "Budget (FLOPs)", format_scientific)
     label_axis(ax, "x", "params", sizes)
-    ax.set_ylabel("Loss at the nearest budget (nats)")
+    ax.set_ylabel(in_unit("Loss at the nearest budget", estimate.unit))
     return finish(ax)
 
 
@@ -119,7 +122,7 @@ def runs_and_frontier(
         draw_line(ax, sensitivity(law, budgets).columns(), "budget", "loss", "", COLOURS[1])
         ax.lines[-1].set_label("optimum")
     label_axis(ax, "x", "total_flops", flops)
-    ax.set_ylabel("Loss (nats)")
+    ax.set_ylabel(in_unit("Loss", estimate.unit))
     return finish(ax)
 
 

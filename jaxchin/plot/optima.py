@@ -20,6 +20,7 @@ from jaxchin.plot.canvas import (
     label_axis,
     rows_of,
     table_of,
+    unit_in,
 )
 from jaxchin.published.models import MODELS
 
@@ -47,7 +48,7 @@ def bowls(curves: Result, optima: Result | None = None, ax: Axes | None = None) 
         best = table_of(optima)
         ax.plot(best["params"], best["loss"], "o", color="black", markersize=4, label="optimum")
     label_axis(ax, "x", "params", table["params"])
-    label_axis(ax, "y", "loss", table["loss"])
+    label_axis(ax, "y", "loss", table["loss"], unit_in(table))
     return finish(ax)
 
 
@@ -74,8 +75,8 @@ def frontier(
             ax.axvspan(
                 *fitted_range.flops, color="0.5", alpha=0.13, linewidth=0, label="fitted runs"
             )
-    label_axis(ax, "x", goal, table[goal])
-    label_axis(ax, "y", quantity, table[quantity])
+    label_axis(ax, "x", goal, table[goal], unit_in(table))
+    label_axis(ax, "y", quantity, table[quantity], unit_in(table))
     return finish(ax)
 
 
@@ -103,5 +104,5 @@ def serving(result: Result, quantity: str = "params", ax: Axes | None = None) ->
     for rows, label, colour in cases(table, "law", goal_of(table)):
         draw_line(ax, rows, "inference_tokens", quantity, label, colour)
     label_axis(ax, "x", "inference_tokens", table["inference_tokens"])
-    label_axis(ax, "y", quantity, table[quantity])
+    label_axis(ax, "y", quantity, table[quantity], unit_in(table))
     return finish(ax)

@@ -16,6 +16,7 @@ from jaxchin.plot.canvas import (
     label_axis,
     rows_of,
     table_of,
+    unit_in,
 )
 from jaxchin.plot.optima import goal_of
 
@@ -86,6 +87,6 @@ def safe_sizes(result: Result, ax: Axes | None = None) -> Axes:
         draw_band(ax, rows[along], low, high, label or "safe sizes", colour)
     ends = np.array([table[along].min(), table[along].max()])
     ax.plot(ends, [1, 1], "_-", color="black", linewidth=1, label="size to train")
-    label_axis(ax, "x", along, table[along])
+    label_axis(ax, "x", along, table[along], unit_in(table))
     ax.set_ylabel("Multiple of the size to train")
     return finish(ax)

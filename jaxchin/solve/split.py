@@ -119,6 +119,11 @@ class Split(Tabular):
         return self.status < Status.INVALID.code
 
     @property
+    def out_of_reach(self) -> Array:
+        """Whether a target is under the floor, or so near it that its cost overflows."""
+        return (self.status == Status.UNREACHABLE.code) | (self.status == Status.OUT_OF_RANGE.code)
+
+    @property
     def tokens_per_param(self) -> Array:
         return tokens_per_param(params=self.params, tokens=self.tokens)
 

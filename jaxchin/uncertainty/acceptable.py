@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.numerics import count_true, finite_log, log
-from jaxchin.core.ordering import select, traced_to
+from jaxchin.core.ordering import at_least, select, traced_to
 from jaxchin.core.roots import HARMLESS, convex_root, rising_root, with_root_derivative
 from jaxchin.laws.base import LOG_PLENTY
 from jaxchin.plan.compare import waste_of
@@ -131,9 +131,7 @@ def widest_covered(low: Array, high: Array, probability: Array) -> tuple[Array, 
     """
     places = lax.broadcasted_iota(jnp.int32, low.shape, 1)
     count = count_true(~jnp.isnan(low))
-    # The allowance keeps 0.9 * 100 from being rounded up to 91.
-    exact = probability * count.astype(low.dtype) * (1 - 2 * float(jnp.finfo(low.dtype).eps))
-    needed = jnp.maximum(jnp.ceil(exact).astype(jnp.int32), 1)
+    needed = at_least(probability, count)
     # From the i-th start to the (i - needed + 1)-th end, `needed` ranges are open at once.
     starts = select(lax.stop_gradient(low), jnp.minimum(places + needed - 1, low.shape[1] - 1))
     ends = select(lax.stop_gradient(high), places)

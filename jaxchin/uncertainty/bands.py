@@ -18,7 +18,7 @@ from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
 from jaxchin.solve.problem import QUESTION, Problem
-from jaxchin.solve.split import Status, tokens_per_param
+from jaxchin.solve.split import tokens_per_param
 from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.study import (
     Layout,
@@ -143,8 +143,7 @@ def _params_beside(tokens: Array, problem: Problem) -> Array:
 
 def _for_targets(chunk: Study) -> dict[str, Array]:
     split = solve_any(chunk.problem)
-    # A target so near the floor that its cost overflows is as far out of reach as any.
-    endless = (split.status == Status.UNREACHABLE.code) | (split.status == Status.OUT_OF_RANGE.code)
+    endless = split.out_of_reach
     valid = split.ok | endless
     positions = Positions.of(valid, chunk.options["quantiles"])
 

@@ -19,7 +19,7 @@ from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.estimate.estimate import DEFAULT_DRAWS, Estimate
-from jaxchin.estimate.spread import Ranges, as_key, sobol_points
+from jaxchin.estimate.spread import Ranges, as_key, sobol_replicates
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.solve.target import solve_any
@@ -37,6 +37,9 @@ from jaxchin.uncertainty.study import (
 OUTPUTS = ("params", "tokens", "tokens_per_param", "loss", "total_flops")
 # Intervals hold 95%.
 STANDARD_ERRORS = NormalDist().inv_cdf(0.975)
+# Sobol points are not independent, so their error shows only between independently shifted sets.
+# The second number is Student's t for 95% with that many.
+REPLICATES, REPLICATE_ERRORS = 8, 2.365
 # Samples are cut into at most this many equally full bins of a coefficient, with a line in each.
 MOST_BINS, SAMPLES_PER_BIN = 12, 40
 # Fewer say nothing about a share, which is then NaN.
@@ -117,7 +120,8 @@ def drivers(
     draws = counts[0] if counts else draws
     if isinstance(samples, Estimate) and isinstance(samples.spread, Ranges) and not counts:
         varied = samples.spread.names
-        points = sobol_points(as_key(seed), whole_number("draws", draws, 2), 2 * len(varied))
+        each = -(-whole_number("draws", draws, 2) // REPLICATES)
+        points = sobol_replicates(as_key(seed), each, 2 * len(varied), REPLICATES)
         samples = _saltelli_design(samples.spread, prepare({}, {"law": law})["law"], points)
     elif isinstance(samples, Estimate) and samples.samples is None and samples.uncertain:
         samples = samples.believed(samples.sample(seed, draws))
@@ -171,16 +175,17 @@ def _ratio(part: Array, whole: Array) -> Array:
 
 
 def _sobol_indices(centred: Array, valid: Array, varied: int) -> dict[str, Any]:
-    """The estimators of Saltelli et al. 2010, with errors by the delta method."""
-    outputs = centred.reshape(len(centred), varied + 2, -1)
+    """The estimators of Saltelli et al. 2010, with errors from the replicates' spread."""
+    outputs = centred.reshape(len(centred), varied + 2, REPLICATES, -1)
     first, second, swapped = outputs[:, :1], outputs[:, 1:2], outputs[:, 2:]
-    squares = (first**2 + second**2) / 2
-    variance = squares.mean(axis=-1)
+    variances = ((first**2 + second**2) / 2).mean(axis=-1)
+    variance = variances.mean(axis=-1)
 
     def estimate(terms: Array) -> tuple[Array, Array]:
-        index = _ratio(terms.mean(axis=-1), variance)
-        spread = jnp.sqrt(((terms - index[..., None] * squares) ** 2).mean(axis=-1))
-        return index, STANDARD_ERRORS * _ratio(spread, variance) / terms.shape[-1] ** 0.5
+        parts = terms.mean(axis=-1)
+        index = _ratio(parts.mean(axis=-1), variance)
+        spread = (parts - index[..., None] * variances).std(axis=-1, ddof=1)
+        return index, REPLICATE_ERRORS * _ratio(spread, variance) / REPLICATES**0.5
 
     values = *estimate(second * (swapped - first)), *estimate((swapped - first) ** 2 / 2)
     names = "first_order", "first_order_error", "total", "total_error"

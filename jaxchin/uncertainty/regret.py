@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.numerics import Numbers, log, positive
-from jaxchin.core.ordering import row_quantiles
+from jaxchin.core.ordering import Positions, at_least, at_ranks
 from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
@@ -97,16 +97,24 @@ def _regret(study: Study, layout: Layout) -> Regret:
     return Regret(study.full_grid(), study.options["quantiles"], **summary)
 
 
-def summarise(chunk: Study, params: Array) -> dict[str, Array]:
-    """The fields of a `Regret`, for one size at each of a chunk's grid points."""
+def summarise(chunk: Study, params: Array, probability: Array | None = None) -> dict[str, Array]:
+    """The fields of a `Regret`, for one size at each of a chunk's grid points.
+
+    With a probability, it adds the waste that so many of the samples stay within.
+    """
     regrets = vars(per_sample(*chunk.problem.screened(), params))
     counted = ~jnp.isnan(regrets["compute_wasted"])
-    return {
-        "params": params[:, 0],
-        **{name: row_quantiles(v, chunk.options["quantiles"]) for name, v in regrets.items()},
-        **{f"mean_{name}": row_mean(v) for name, v in regrets.items()},
-        "valid_fraction": share(counted, params),
-    }
+    positions = Positions.of(counted, chunk.options["quantiles"])
+    ranks, summary = positions.ranks, {"params": params[:, 0]}
+    if probability is not None:
+        ranks = jnp.concatenate([ranks, at_least(probability, positions.known) - 1], axis=-1)
+    for name, values in regrets.items():
+        ranked = at_ranks(values, ranks if name == "compute_wasted" else positions.ranks)
+        summary[name] = positions.interpolate(ranked[:, : positions.ranks.shape[1]])
+        summary[f"mean_{name}"] = row_mean(values)
+        if name == "compute_wasted" and probability is not None:
+            summary["promised_waste"] = ranked[:, -1]
+    return summary | {"valid_fraction": share(counted, params)}
 
 
 def row_mean(values: Array) -> Array:
@@ -138,7 +146,7 @@ def per_sample(problem: Problem, valid: Array, params: Array) -> Comparison:
             problem = problem.on_budget(problem.flops(params, tokens))
         found = shortfall(problem, params, tokens, valid & allowed & affordable)
         # A size that only some samples' loads leave no training for loses everything in those.
-        ruined = valid & allowed & ~affordable & affordable.any(axis=-1, keepdims=True)
+        ruined = valid & allowed & ~affordable & (valid & affordable).any(axis=-1, keepdims=True)
         return Comparison(
             jnp.where(ruined, jnp.inf, found.loss_given_up),
             jnp.where(ruined, 1, found.compute_wasted),

@@ -1,7 +1,7 @@
 """The size to train, given that the coefficients are uncertain."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.inputs import fraction
-from jaxchin.core.numerics import Numbers, log
-from jaxchin.core.ordering import Positions, row_quantiles, select
+from jaxchin.core.numerics import Numbers, count_true, log
+from jaxchin.core.ordering import Positions, at_least, row_quantiles, select
 from jaxchin.core.roots import HARMLESS, rising_root, with_root_derivative
 from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.costs.flops import Covers, costed
@@ -21,14 +21,15 @@ from jaxchin.solve.problem import Problem
 from jaxchin.solve.split import Split
 from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.acceptable import sample_ranges, widest_covered
-from jaxchin.uncertainty.bands import QUANTILES
+from jaxchin.uncertainty.assured import assured_tokens, cheapest_assured
+from jaxchin.uncertainty.bands import QUANTILES, share
 from jaxchin.uncertainty.regret import (
     Regret,
-    log_tokens_needed,
     row_mean,
     summarise,
     waste_for_target,
 )
+from jaxchin.uncertainty.search import SCAN_POINTS, argmin
 from jaxchin.uncertainty.study import (
     Layout,
     Study,
@@ -39,9 +40,7 @@ from jaxchin.uncertainty.study import (
     quantile_levels,
 )
 
-# A quantile of regret has kinks and small dips, so it is scanned before the search narrows.
-SCAN_POINTS, GOLDEN_STEPS = 9, 12
-GOLDEN_SHARE = (3 - 5**0.5) / 2
+GOLDEN_STEPS = 12
 
 
 @jax.tree_util.register_dataclass
@@ -51,7 +50,10 @@ class RobustSize(Tabular):
 
     Attributes:
         tokens: What the budget then buys, or its median. For a target loss, what reaches it with
-            the stated probability, among the samples that can reach it at all.
+            the stated probability, and infinite if nothing does.
+        promised_waste: With the stated probability, `params` wastes at most this share.
+        total_flops: For a target loss, what the plan costs.
+        reachable_fraction: For a target loss, the share of the samples that any plan gets there.
         smallest, largest: The range of sizes that waste under the stated share with the stated
             probability. NaN where no size does.
         regret: What training `params` may cost.
@@ -61,6 +63,9 @@ class RobustSize(Tabular):
     smallest: Array
     largest: Array
     regret: Regret
+    promised_waste: Array
+    total_flops: Array | None = None
+    reachable_fraction: Array | None = None
 
     @property
     def params(self) -> Array:
@@ -71,7 +76,7 @@ class RobustSize(Tabular):
         return ~jnp.isnan(self.smallest)
 
     def columns(self) -> Columns:
-        own = {name: getattr(self, name) for name in ("params", "tokens", "smallest", "largest")}
+        own = {"params": self.params} | {k: v for k, v in vars(self).items() if k != "regret"}
         label = {"quantile": self.regret.quantiles}
         return grid_columns(self.regret.grid, label, **own) | self.regret.columns()
 
@@ -93,15 +98,17 @@ def robust_size(
     cost: Cost | None = None,
     budget_covers: Covers = "lifetime",
 ) -> RobustSize:
-    """The size with the least mean regret, and the range of sizes that are safe enough.
+    """The size to train, and the range of sizes that are safe enough.
 
-    Regret is the loss given up or, for a target loss, the compute wasted. The grid is as in
-    `sensitivity`. It has derivatives for the mean regret on a budget.
+    On a budget it is the size with the least mean loss given up, and has derivatives. For a
+    target loss it is the cheapest plan that gets there with the stated `probability`, and NaN if
+    none does. The grid is as in `sensitivity`.
 
     Args:
         waste, probability: The range holds the sizes that waste at most this share of the
             compute for at least this share of the samples.
-        regret_quantile: Minimise this quantile of regret, such as 0.9, in place of its mean.
+        regret_quantile: Choose the size that minimises this quantile of regret, such as 0.9. That
+            is the loss given up or, for a target loss, the compute wasted.
         quantiles: The quantiles of regret to report.
 
     >>> import jaxchin as jc
@@ -124,41 +131,68 @@ def robust_size(
 
 @functools.partial(jax.jit, static_argnums=1)
 def _robust_size(study: Study, layout: Layout) -> RobustSize:
-    tokens, smallest, largest, summary = over_grid(_decide, study, layout)
-    regret = Regret(study.full_grid(), study.options["quantiles"], **summary)
-    return RobustSize(tokens, smallest, largest, regret)
+    own, summary = over_grid(_decide, study, layout)
+    return RobustSize(
+        **own, regret=Regret(study.full_grid(), study.options["quantiles"], **summary)
+    )
 
 
-def _decide(chunk: Study) -> tuple[Array, Array, Array, Any]:
+def _decide(chunk: Study) -> tuple[dict[str, Array], dict[str, Array]]:
     problem, valid = chunk.problem.screened()
     options = chunk.options
-    on_budget = problem.budget is not None
-    if on_budget:
+    if problem.budget is not None:
         problem = problem._replace(law=problem.law.without_floor())
     best = solve_any(problem)
     counted = valid & best.ok
-    if on_budget and "regret_quantile" not in options:
-        params = _least_mean_loss(problem, best, counted)
-    else:
+    if problem.budget is None or "regret_quantile" in options:
         problem, best, options = _not_differentiable((problem, best, options))
-        params = _least_regret(problem, best, options, counted)
-
-    known = ~jnp.isnan(params)
-    size = jnp.where(known, params, 1)
-    if on_budget:
-        tokens = problem.allowed_tokens(size)
-        if tokens.shape[-1] > 1:
-            tokens = row_quantiles(
-                jnp.where(counted, tokens, jnp.nan), jnp.full(1, 0.5, size.dtype)
-            )
+    if problem.budget is None:
+        params, own = _for_target(problem, best, options, valid & (best.ok | best.out_of_reach))
     else:
-        log_tokens, reaches = log_tokens_needed(problem, size)
-        needed = jnp.where(counted, jnp.where(reaches, jnp.exp(log_tokens), jnp.inf), jnp.nan)
-        tokens = row_quantiles(needed, options["probability"][None])
+        params, own = _on_budget(problem, best, options, counted)
     ranges = sample_ranges(problem, best, counted, options["waste"])
-    smallest, largest = map(jnp.exp, widest_covered(*ranges, options["probability"]))
-    tokens = jnp.where(known, tokens, jnp.nan)
-    return tokens[:, 0], smallest[:, 0], largest[:, 0], summarise(chunk, params)
+    own["smallest"], own["largest"] = map(jnp.exp, widest_covered(*ranges, options["probability"]))
+    summary = summarise(chunk, params, options["probability"])
+    own = {name: values[:, 0] for name, values in own.items()}
+    return own | {"promised_waste": summary.pop("promised_waste")}, summary
+
+
+def _on_budget(
+    problem: Problem, best: Split, options: dict[str, Array], counted: Array
+) -> tuple[Array, dict[str, Array]]:
+    if "regret_quantile" in options:
+        params = _least_regret(problem, best, options["regret_quantile"], counted)
+    else:
+        params = _least_mean_loss(problem, best, counted)
+    known = ~jnp.isnan(params)
+    tokens = _median(problem.allowed_tokens(jnp.where(known, params, 1)), counted)
+    return params, {"tokens": jnp.where(known, tokens, jnp.nan)}
+
+
+def _for_target(
+    problem: Problem, best: Split, options: dict[str, Array], valid: Array
+) -> tuple[Array, dict[str, Array]]:
+    counted, needed = valid & best.ok, at_least(options["probability"], count_true(valid))
+    if "regret_quantile" in options:
+        params = _least_regret(problem, best, options["regret_quantile"], counted)
+    else:
+        params = cheapest_assured(problem, _span_of_optima(best, counted)[1], valid, needed)
+    size = jnp.nan_to_num(params, nan=1)
+    tokens = assured_tokens(problem, jnp.log(size), valid, needed)
+    tokens = jnp.where(jnp.isnan(params), jnp.inf, tokens)
+    tokens = jnp.where(valid.any(axis=-1, keepdims=True), tokens, jnp.nan)
+    return params, {
+        "tokens": tokens,
+        "total_flops": _median(problem.flops(size, tokens), valid),
+        "reachable_fraction": (share(counted, size) / share(valid, size))[:, None],
+    }
+
+
+def _median(values: Array, counted: Array) -> Array:
+    """Each row's, where a budget or a load differs between the samples."""
+    if values.shape[-1] == 1:
+        return values
+    return row_quantiles(jnp.where(counted, values, jnp.nan), jnp.full(1, 0.5, values.dtype))
 
 
 def _span_of_optima(best: Split, counted: Array) -> tuple[Array, Array]:
@@ -202,13 +236,9 @@ def _least_mean_loss(problem: Problem, best: Split, counted: Array) -> Array:
     return jnp.where(root.found | root.pinned, size, jnp.nan)
 
 
-def _least_regret(
-    problem: Problem, best: Split, options: dict[str, Array], counted: Array
-) -> Array:
-    """A search over sizes, for a measure of regret that has no useful derivative."""
-
-    if "regret_quantile" in options:
-        positions = Positions.of(counted, options["regret_quantile"][None])
+def _least_regret(problem: Problem, best: Split, level: Array, counted: Array) -> Array:
+    """The size with the least regret at a quantile, which has no useful derivative."""
+    positions = Positions.of(counted, level[None])
 
     def measure(log_params: Array) -> Array:
         params = size(log_params)
@@ -222,9 +252,7 @@ def _least_regret(
             losses = problem.law.loss_at(log_params, jnp.log(tokens))
             regrets = jnp.where(tokens > 0, losses - least, jnp.inf)
         regrets = jnp.where(counted, regrets, jnp.nan)
-        if "regret_quantile" in options:
-            return positions.interpolate(select(regrets, positions.ranks))
-        return row_mean(regrets)[:, None]
+        return positions.interpolate(select(regrets, positions.ranks))
 
     least, most = _span_of_optima(best, counted)
 
@@ -234,33 +262,7 @@ def _least_regret(
     # The scan follows the optima's own quantiles, so that a few wild samples cannot thin it.
     levels = jnp.linspace(0, 1, SCAN_POINTS, dtype=problem.dtype)
     marks = row_quantiles(jnp.where(counted, jnp.log(best.params), jnp.nan), levels)
-    return size(_argmin(measure, marks))
-
-
-def _argmin(measure: Callable[[Array], Array], marks: Array) -> Array:
-    """Per row, the lowest point found by trying the rising `marks`, then golden sections."""
-    values = lax.map(lambda mark: measure(mark[:, None])[:, 0], marks.T).T
-    index = jnp.nanargmin(values, axis=-1, keepdims=True)
-    before, point, after = (
-        jnp.take_along_axis(marks, jnp.clip(index + side, 0, marks.shape[1] - 1), axis=-1)
-        for side in (-1, 0, 1)
-    )
-
-    def narrow(_: int, bracket: tuple[Array, ...]) -> tuple[Array, ...]:
-        before, point, after, least = bracket
-        rightward = after - point > point - before
-        trial = point + GOLDEN_SHARE * (jnp.where(rightward, after, before) - point)
-        value = measure(trial)
-        lower = value < least
-        point, loser = jnp.where(lower, trial, point), jnp.where(lower, point, trial)
-        before, after = (
-            jnp.where(loser < point, loser, before),
-            jnp.where(loser > point, loser, after),
-        )
-        return before, point, after, jnp.where(lower, value, least)
-
-    bracket = before, point, after, jnp.take_along_axis(values, index, axis=-1)
-    return lax.fori_loop(0, GOLDEN_STEPS, narrow, bracket)[1]
+    return size(argmin(measure, marks, GOLDEN_STEPS))
 
 
 @jax.custom_jvp

@@ -41,7 +41,7 @@ class RunPlan:
         params: The shape's N, as the law counts it.
         recommended_params: The size that the shape was chosen to be near.
         loss_interval: 90% of the forecast for a fit, or else of the samples.
-        safe_sizes: As in `robust_size`. None where no size is safe.
+        safe_sizes, promised_waste: As in `robust_size`. The first is None where no size is safe.
         compute_at_risk: The mean and the 95% quantile of the share of the FLOPs wasted.
         flops_by_part: Each part's share of the training FLOPs.
         beyond_runs, beyond_step_law: The furthest factor outside those runs, and its measure.
@@ -61,6 +61,7 @@ class RunPlan:
     learning_rate: float
     loss_interval: tuple[float, float] | None
     safe_sizes: tuple[float, float] | None
+    promised_waste: float | None
     compute_at_risk: tuple[float, float] | None
     flops_by_part: dict[str, float]
     beyond_runs: tuple[float, str] | None
@@ -182,7 +183,9 @@ def _recommended(
         best = optimal_split(budget, estimate, **question)
         if not best.ok:
             raise ValueError(f"there is no plan: {Status(int(best.status)).explanation}")
-        return float(best.params), {"safe_sizes": None, "compute_at_risk": None}
+        return float(best.params), dict.fromkeys(
+            ("safe_sizes", "promised_waste", "compute_at_risk")
+        )
     options: dict[str, Any] = {"waste": waste, "probability": probability, "quantiles": [AT_RISK]}
     choice = jax.device_get(robust_size(estimate, budget, **question, **options))
     if np.isnan(choice.params):
@@ -192,6 +195,7 @@ def _recommended(
     safe = float(choice.smallest), float(choice.largest)
     return float(choice.params), {
         "safe_sizes": None if math.isnan(safe[0]) else safe,
+        "promised_waste": float(choice.promised_waste),
         "compute_at_risk": (
             float(choice.regret.mean_compute_wasted),
             float(choice.regret.compute_wasted[0]),
