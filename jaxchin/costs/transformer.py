@@ -107,6 +107,7 @@ class Transformer:
             needed = name == "kv_heads" and family != "llama" and key not in config
             if value is None and (needed or name not in DERIVED):
                 raise ValueError(f"the {family} config has no {key}")
+            value = int(value) if isinstance(value, float) and value.is_integer() else value
             if value is not None and (type(value) is not int or value < 1):
                 raise ValueError(
                     f"the config's {key} must be a positive whole number, got {value!r}"

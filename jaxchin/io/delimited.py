@@ -47,32 +47,37 @@ def _tidied(text: bytes, delimiter: str, head: bytes) -> bytes:
 
 def _sheet(path: str, text: bytes, delimiter: str, width: int) -> Sheet:
     """Every row as text. Arrow reads rows of one width at a time, and `width` is the usual one."""
-    others: dict[int, dict[int, str]] = defaultdict(dict)
+    others: dict[int, dict[Any, str]] = defaultdict(dict)
 
     def set_aside(row: Any) -> str:
         others[row.actual_columns][row.number] = row.text
         return "skip"
 
-    def parse(text: bytes, width: int) -> Any:
+    def parse(text: bytes, width: int, threads: bool = False) -> Any:
         names = list(map(str, range(width)))
         try:
             return csv.read_csv(
                 pa.BufferReader(text),
-                csv.ReadOptions(use_threads=False, block_size=LONGEST_ROW, column_names=names),
+                csv.ReadOptions(use_threads=threads, block_size=LONGEST_ROW, column_names=names),
                 csv.ParseOptions(
                     delimiter=delimiter,
-                    newlines_in_values=True,
+                    newlines_in_values=b'"' in text,
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
                 ),
-                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                ),
             )
         except pa.ArrowInvalid:
             raise ValueError(
                 f"{path} has a row of over 1 MiB, or a quotation that never closes"
             ) from None
 
-    cells = parse(text, width)
+    cells = parse(text, width, threads=len(text) > LONGEST_ROW)
+    if any(None in rows for rows in others.values()):  # Several threads cannot number the rows.
+        others.clear()
+        cells = parse(text, width)
     aside = [number for rows in others.values() for number in rows]
     numbers = np.arange(1, len(cells) + len(aside) + 1)
     widths = np.full(len(numbers), width)

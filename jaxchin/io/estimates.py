@@ -169,7 +169,7 @@ def _plain_law(path: PathLike, content: dict[str, Any]) -> Law:
                     if isinstance(entry[key], float):
                         raise ValueError(f"the power law has no coefficient {key!r}")
                 cells = msgspec.convert(
-                    {key: entry[key] for key in given.values()}, dict[str, float]
+                    {key: entry[key] for key in given.values()}, dict[str, float], strict=False
                 )
                 law = law_of({key: np.array([cell]) for key, cell in cells.items()}, str(path))
                 law = law.map(lambda _, value: float(value[0]))

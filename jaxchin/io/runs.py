@@ -159,7 +159,7 @@ def read_candidates(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
         columns = choose_columns(table, dict.fromkeys(("params", "tokens")))
     except ValueError:
         raise ValueError(
-            f"{table.path} needs one column of sizes and one of tokens: "
+            f"{table.path} needs one filled column of sizes and one of tokens: "
             f"it has {listed(table.names)}"
         ) from None
     values = Measures(table, columns, {}).read().values
