@@ -146,8 +146,11 @@ def test_chunk_size_changes_no_result(chunk_size):
 
 def test_blocks_make_the_same_table_and_a_ragged_one_compiles_nothing(compilations):
     grid = {"budgets": BUDGETS[:, None], "inference_tokens": np.array([0, 1e12, 1e13])}
-    blocks = list(jc.Blocks(jc.sensitivity, LAWS, block_size=4 * 301, **grid))
-    assert len(compilations) == 1
+    each = iter(jc.Blocks(jc.sensitivity, LAWS, block_size=4 * 301, **grid))
+    first = next(each)
+    compilations.clear()
+    blocks = [first, *each]
+    assert compilations == []
     assert [len(block["loss"]) for block in blocks] == [12] * 5 + [3]
     table = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
     pd.testing.assert_frame_equal(table, jc.sensitivity(LAWS, **grid).to_pandas(), check_exact=True)

@@ -1,5 +1,7 @@
 """jaxchin compare"""
 
+from dataclasses import replace
+
 import numpy as np
 
 import jaxchin as jc
@@ -46,8 +48,9 @@ def run(options: Compare) -> None:
                 ),
                 ("optimum", jc.optimal_split(budget, law, inference_tokens=served, **cost)),
             ]
-        table = joined(
-            {"plan": np.full(split.params.shape, name, object)} | split.columns()
+        table = joined(  # A rule's budget is its total FLOPs, and a model has none.
+            {"plan": np.full(split.params.shape, name, object)}
+            | replace(split, budget=None).columns()
             for name, split in plans
         )
         counts, served = (table["params"], table["tokens"]), table["inference_tokens"]

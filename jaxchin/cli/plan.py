@@ -12,7 +12,6 @@ from jaxchin.cli.laws import repeating
 from jaxchin.cli.output import Answer, Section, beyond, emit, format_of, tell
 from jaxchin.cli.question import Serving, caps_of, goal_named, settle
 from jaxchin.cli.runtime import choose_device
-from jaxchin.core.tabular import flat_columns
 from jaxchin.costs.shapes import USUAL_SHAPE
 from jaxchin.estimate.report import LEVEL
 from jaxchin.io.files import replacing
@@ -66,10 +65,7 @@ def run(options: Plan) -> None:
             file.write(f"{content}\n".encode())
         tell([f"Wrote {options.out}."])
         return
-    numbers = {k: v for k, v in (plan.to_dict() | plan.config).items() if type(v) in (int, float)}
-    section = Section(
-        "plan", [flat_columns(**numbers)], lambda _: _screen(plan, options, estimate.unit)
-    )
+    section = Section("plan", [plan.columns()], lambda _: _screen(plan, options, estimate.unit))
     emit(Answer([estimate], [section], notes), options)
 
 

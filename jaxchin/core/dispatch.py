@@ -1,6 +1,7 @@
 """From a public function's arguments to its jitted kernel."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,17 +11,26 @@ import numpy as np
 
 from jaxchin.core.domains import Domains, declared
 from jaxchin.core.inputs import FLOAT32_RANGE, prepare, screen
+from jaxchin.core.padding import home_of, lengthened, on_host, shortened, standard_length
+from jaxchin.core.records import common_shape
+from jaxchin.core.sharding import keeping_shardings
+
+# Up to this many elements, padding the arguments costs far less than compiling for their shape.
+MOST_PADDED = 2**17
 
 
-def kernel(function: Callable[..., Any], domains: Domains) -> Callable[..., Any]:
+def kernel(
+    function: Callable[..., Any], domains: Domains, broadcasts: bool = True
+) -> Callable[..., Any]:
     """Jits `function(*static, **arguments)`, and prepares the arguments of each call.
 
     Keyword arguments are users' numbers and records. Positional ones are hashable and compiled in.
+    If it `broadcasts`, each element of its result depends on that element of its arguments alone.
     """
 
     @functools.partial(jax.jit, static_argnums=0)
     def on_arrays(static: tuple[Any, ...], arguments: dict[str, Any]) -> Any:
-        return function(*static, **arguments)
+        return keeping_shardings(lambda given: function(*static, **given), arguments)
 
     @functools.partial(jax.jit, static_argnums=0)
     def on_numbers(layout: tuple[Any, ...], numbers: jax.Array) -> Any:
@@ -39,9 +49,32 @@ def kernel(function: Callable[..., Any], domains: Domains) -> Callable[..., Any]
         numbers: list[float] = []
         if kinds := _gather(domains, arguments, numbers):
             return on_numbers((static, tuple(arguments), kinds), np.array(numbers, float))
-        return on_arrays(static, prepare(domains, arguments))
+        arguments = prepare(domains, arguments)
+        shape, longer = _shapes(domains, arguments) if broadcasts else ((), ())
+        if shape == longer:
+            return on_arrays(static, arguments)
+        device = home_of(arguments)
+        arguments = {
+            name: jax.tree.map(lambda part: lengthened(part, longer), value)
+            if value is not None and value.shape
+            else value
+            for name, value in arguments.items()
+        }
+        result = on_arrays(static, jax.device_put(arguments, device) if device else arguments)
+        return jax.device_put(jax.tree.map(lambda part: shortened(part, shape), result), device)
 
     return call
+
+
+def _shapes(domains: Domains, arguments: dict[str, Any]) -> tuple[tuple[int, ...], ...]:
+    """The shape that prepared arguments broadcast to, and the standard one to solve them at."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    shape = common_shape({name: value.shape for name, value in given.items()})
+    longer = tuple(map(standard_length, shape))
+    # A user's law may hold its samples in any way.
+    plain = all(name in domains or v.is_plain or not v.shape for name, v in given.items())
+    padded = plain and 1 < math.prod(longer) <= MOST_PADDED and on_host(given)
+    return shape, longer if padded else shape
 
 
 def _gather(

@@ -4,14 +4,15 @@ Ordering costs more than solving. XLA's sort is over ten times slower on a CPU t
 selection, so the CPU calls back into NumPy, and other devices sort the floats' bits as integers.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental.buffer_callback import buffer_callback
 
+from jaxchin.core.loops import varying_like
 from jaxchin.core.numerics import count_true
 from jaxchin.core.resources import threads
 
@@ -78,7 +79,7 @@ def at_ranks(values: Array, ranks: Array) -> Array:
 
 def select(values: Array, ranks: Array) -> Array:
     """`at_ranks`, for values that are not differentiated."""
-    if values.size <= sorting_in_xla_up_to.value:
+    if values.size <= sorting_in_xla_up_to.value or not _buffer_callback():
         return select_by_sorting(values, ranks)
     return lax.platform_dependent(values, ranks, cpu=_select_on_host, default=select_by_sorting)
 
@@ -118,7 +119,18 @@ def select_by_sorting(values: Array, ranks: Array) -> Array:
 
 def _select_on_host(values: Array, ranks: Array) -> Array:
     result = jax.ShapeDtypeStruct(ranks.shape, values.dtype)
-    return buffer_callback(_fill, result, vmap_method="broadcast_all")(values, ranks)
+    picked = _buffer_callback()(_fill, result, vmap_method="broadcast_all")(values, ranks)
+    return varying_like(varying_like(picked, values), ranks)
+
+
+@functools.cache
+def _buffer_callback() -> Any:
+    """It is experimental. If a later JAX moves it, the CPU sorts as other devices do."""
+    try:
+        from jax.experimental.buffer_callback import buffer_callback
+    except ImportError:
+        return None
+    return buffer_callback
 
 
 def _fill(_: Any, *buffers: Any) -> None:

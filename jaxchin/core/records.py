@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxchin.core.domains import Domain, declared
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.tabular import brief
 
 
 class Record:
@@ -29,7 +30,7 @@ class Record:
                 del vars(self)[name]
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self.numbers.items())
+        fields = ", ".join(f"{name}={brief(value)}" for name, value in self.numbers.items())
         return f"{type(self).__name__}({fields})"
 
     @property

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxchin.core.loops import fori_loop, while_loop
+
 Function: TypeAlias = Callable[[Array], Array]
 
 # Where an element with no root is differentiated, before that is thrown away.
@@ -115,7 +117,7 @@ def rising_root(
         jnp.where(active, RUNNING, jnp.full_like(start, FAILED)),
     )
     state = lax.stop_gradient(first), jnp.asarray(reach, start.dtype), jnp.int32(0)
-    end = lax.while_loop(unfinished, advance, state)[0]
+    end = while_loop(unfinished, advance, state)[0]
     return Root(lax.stop_gradient(end.x), end.outcome == FOUND, end.outcome == PINNED)
 
 
@@ -134,7 +136,7 @@ def convex_root(function: Function, start: Array, most: Array, active: Array) ->
         return (state[1] > tolerance).any() & (state[2] < MOST_STEPS)
 
     first = jnp.minimum(start, most), jnp.where(active, jnp.ones_like(start), 0), jnp.int32(0)
-    x, last, _ = lax.stop_gradient(lax.while_loop(unfinished, advance, lax.stop_gradient(first)))
+    x, last, _ = lax.stop_gradient(while_loop(unfinished, advance, lax.stop_gradient(first)))
     return Root(x, active & (last <= tolerance) & (x < most), active & (x >= most))
 
 
@@ -159,7 +161,7 @@ def bisect(holds: Function, inside: Array, outside: Array, needed: Array | bool 
         within = holds(middle)
         return jnp.where(within, middle, ends[0]), jnp.where(within, ends[1], middle)
 
-    return lax.fori_loop(0, halvings(inside.dtype, needed), halve, (inside, outside))[0]
+    return fori_loop(halvings(inside.dtype, needed), halve, (inside, outside))[0]
 
 
 def halvings(dtype: jnp.dtype, needed: Array | bool) -> Array:

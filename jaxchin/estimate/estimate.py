@@ -1,6 +1,7 @@
 """A law together with what is known about it."""
 
 import dataclasses
+import html
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -10,7 +11,8 @@ from jax import Array
 
 from jaxchin.core.inputs import fraction, whole_number
 from jaxchin.core.numerics import Numbers
-from jaxchin.core.tabular import Columns, flat_columns
+from jaxchin.core.padding import home_of, on_host, standard_length
+from jaxchin.core.tabular import Columns, Parts, Tabular, flat_columns
 from jaxchin.costs.transformer import Counts
 from jaxchin.estimate.fitted_range import FittedRange
 from jaxchin.estimate.forecast import Allowance, Forecast, forecast
@@ -26,7 +28,7 @@ STATIC = {"static": True}
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Tabular):
     """A law, its uncertainty, the range of the runs behind it, and its source.
 
     A preset is one, `fit` and `vary` return one, and it goes wherever a law goes.
@@ -53,6 +55,32 @@ class Estimate:
     counts: Counts | None = field(default=None, metadata=STATIC)
     pairing: str | None = field(default=None, metadata=STATIC)
     unit: str = field(default="nats", metadata=STATIC)
+
+    def __repr__(self) -> str:
+        law = self.at(**self.greatest_covariates).law
+        held = "" if self.samples is None else f", {len(self._whole_samples):,} samples"
+        drawn = f", spread={type(self.spread).__name__}" * (self.spread is not None)
+        notes = f", {self.source}" * bool(self.source) + ", supports no optimum" * bool(
+            self.problems
+        )
+        return f"Estimate({self.name!r}, {as_law(law)!r}{held}{drawn}{notes})"
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        table = pd.DataFrame(self.intervals()).to_html(index=False, float_format="{:.6g}".format)
+        lines = ", ".join(filter(None, (self.name, self.source))), *self.problems
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + table
+
+    def parts(self) -> Parts:
+        """Its table has a row for each sample, or else one for its law."""
+        whole = self.at(**self.greatest_covariates)
+        law = as_law(whole.all_samples())[:] if self.uncertain else as_law(whole.law)
+        return Parts({}, {k: v for k, v in law.coefficients.items() if k not in law.inputs})
+
+    @property
+    def _whole_samples(self) -> LossLaw:
+        return as_law(self.at(**self.greatest_covariates).samples)
 
     @property
     def uncertain(self) -> bool:
@@ -130,7 +158,12 @@ class Estimate:
         key, n = as_key(key), whole_number("n", n, 1)
         self._require({})
         if self.spread is not None:
-            return self.spread.sample(self.law, key, n)
+            if not on_host((key, self.law)):
+                return self.spread.sample(self.law, key, n)
+            # A longer run of draws starts with the shorter one.
+            length = standard_length(n) if jax.config.jax_threefry_partitionable else n  # type: ignore[attr-defined]
+            drawn = as_law(self.spread.sample(self.law, key, length))
+            return jax.device_put(jax.device_get(drawn)[:n], home_of(drawn)).before()
         if self.samples is not None:
             samples = as_law(self.samples)
             held = len(samples)
@@ -154,7 +187,7 @@ class Estimate:
                 f"{name} has no valid sample: a coefficient is missing or out of range"
             )
         medians = {k: float(np.median(v[usable])) for k, v in law.coefficients.items()}
-        return cls(law.with_coefficients(medians).before(), samples, name=name)
+        return cls(law.with_coefficients(medians).before(), as_law(samples).before(), name=name)
 
     def intervals(self, level: float = LEVEL) -> Columns:
         """A table of each coefficient and, if there are samples, its interval.

@@ -10,7 +10,7 @@ import numpy as np
 from jaxchin.core.domains import POSITIVE
 from jaxchin.core.inputs import whole_number
 from jaxchin.core.numerics import Numbers
-from jaxchin.core.tabular import Columns, Tabular, flat_columns
+from jaxchin.core.tabular import Columns, Parts, Tabular, flat_columns
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.estimate.report import LEVEL
 from jaxchin.experiments.bowls import Bowl, bottom_of, fitted_bowl, pooled_noise
@@ -63,17 +63,19 @@ class IsoFlop(Tabular):
             budget=budgets, params=np.exp(sizes[0]), params_low=low, params_high=high
         )
 
-    def columns(self) -> Columns:
+    def parts(self) -> Parts:
         low, high = self.params_interval
-        return flat_columns(
-            budget=self.flops,
-            runs=self.runs,
-            params=self.params,
-            params_low=low,
-            params_high=high,
-            tokens=self.tokens,
-            tokens_per_param=self.tokens / self.params,
-            loss=self.loss,
+        return Parts(
+            {"budget": self.flops},
+            flat_columns(
+                runs=self.runs,
+                params=self.params,
+                params_low=low,
+                params_high=high,
+                tokens=self.tokens,
+                tokens_per_param=self.tokens / self.params,
+                loss=self.loss,
+            ),
         )
 
     def beside(self, estimate: Estimate) -> Columns:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxchin.core.domains import CAP, POSITIVE
 from jaxchin.core.inputs import single_number
 from jaxchin.core.numerics import Numbers
-from jaxchin.core.tabular import Columns, Tabular, flat_columns
+from jaxchin.core.tabular import Parts, Tabular, flat_columns
 from jaxchin.costs.model import TRAINING
 from jaxchin.estimate.forecast import noise_scores
 from jaxchin.fitting import identifiability
@@ -60,13 +60,18 @@ class NextRuns(Tabular):
     def total_flops(self) -> float:
         return float(self.flops.sum())
 
-    def columns(self) -> Columns:
+    spare_axis = "run"
+
+    def parts(self) -> Parts:
         ratio = self.tokens / self.params
-        return flat_columns(
-            params=self.params,
-            tokens=self.tokens,
-            tokens_per_param=ratio,
-            training_flops=self.flops,
+        return Parts(
+            {},
+            flat_columns(
+                params=self.params,
+                tokens=self.tokens,
+                tokens_per_param=ratio,
+                training_flops=self.flops,
+            ),
         )
 
 

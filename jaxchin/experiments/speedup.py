@@ -1,6 +1,5 @@
 """How much compute one recipe is worth against another."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,20 +12,21 @@ from jax import Array
 from jaxchin.core.inputs import prepare
 from jaxchin.core.numerics import Numbers, log
 from jaxchin.core.ordering import row_quantiles
-from jaxchin.core.tabular import Columns, Tabular
+from jaxchin.core.padding import on_host
 from jaxchin.costs.flops import costed
 from jaxchin.costs.sized import Cost
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.bands import QUANTILES, share
+from jaxchin.uncertainty.bands import QUANTILES
+from jaxchin.uncertainty.layout import Layout, over_grid
 from jaxchin.uncertainty.study import (
-    Layout,
+    OverQuantiles,
     Study,
-    grid_columns,
+    can_pad,
     named_grid,
-    over_grid,
+    padded,
     pose,
     quantile_levels,
     samples_of,
@@ -35,7 +35,7 @@ from jaxchin.uncertainty.study import (
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Speedup(Tabular):
+class Speedup(OverQuantiles):
     """The compute that a baseline needs to match a recipe's best loss, over the budget.
 
     Attributes:
@@ -51,10 +51,6 @@ class Speedup(Tabular):
     probability: Array
     reachable_fraction: Array
     valid_fraction: Array
-
-    def columns(self) -> Columns:
-        values = {k: v for k, v in vars(self).items() if k not in ("grid", "quantiles")}
-        return grid_columns(self.grid, {"quantile": self.quantiles}, **values)
 
 
 def speedup(
@@ -80,13 +76,15 @@ def speedup(
     """
     ours, theirs = _side_by_side(estimate, baseline)
     grid = named_grid(budgets, None, inference_tokens, None, None)
-    study = pose(ours, grid, costed(cost), quantiles=quantile_levels(quantiles))
+    theirs = prepare({}, {"baseline": theirs})["baseline"]
+    study = pose(ours, grid, costed(cost), can_pad(theirs), quantiles=quantile_levels(quantiles))
     dtype = study.problem.dtype
-    theirs = (
-        prepare({}, {"baseline": theirs})["baseline"].map(lambda _, v: v.astype(dtype)).ready(dtype)
-    )
-    options: dict[str, Any] = {**study.options, "baseline": theirs}
-    return _speedup(study._replace(options=options), Layout.of(chunk_size, devices))
+    theirs = theirs.map(lambda _, values: values.astype(dtype)).ready(dtype)
+    if len(theirs) < len(study.samples):
+        theirs = padded(theirs, len(study.samples))
+    study = study._replace(options=study.options | {"baseline": theirs})
+    grid, found = over_grid(_compare, study, Layout.of(chunk_size, devices))
+    return Speedup(grid, jax.device_put(study.options["quantiles"]), **found)
 
 
 def paired(estimate: AnyLaw, baseline: AnyLaw) -> bool:
@@ -100,6 +98,8 @@ def _side_by_side(estimate: AnyLaw, baseline: AnyLaw) -> tuple[LossLaw, LossLaw]
         samples_of(part) if isinstance(part, Estimate) and part.uncertain else as_law(part)
         for part in (estimate, baseline)
     ]
+    # NumPy picks them, since XLA would compile for each number of samples.
+    laws = [jax.device_get(law) if on_host(law) else law for law in laws]
     ours, theirs = (law if law.shape else law[None] for law in laws)
     if paired(estimate, baseline) and len(ours) == len(theirs):
         return ours, theirs
@@ -109,27 +109,20 @@ def _side_by_side(estimate: AnyLaw, baseline: AnyLaw) -> tuple[LossLaw, LossLaw]
     return ours[np.arange(count) % len(ours)], theirs[shuffled % len(theirs)]
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _speedup(study: Study, layout: Layout) -> Speedup:
-    return Speedup(
-        study.full_grid(), study.options["quantiles"], **over_grid(_compare, study, layout)
-    )
-
-
 def _compare(chunk: Study) -> dict[str, Array]:
     problem, baseline = chunk.problem, chunk.options["baseline"]
     best = solve_any(problem)
-    rival = problem._replace(law=baseline, budget=None, target_loss=best.loss)  # type: ignore[arg-type]
+    rival = problem._replace(law=baseline, budget=None, target_loss=best.loss)
     match = solve_any(rival)
     never = match.out_of_reach
     valid = best.ok & (match.ok | never)
     logs = (log(jnp.where(match.ok, count, 1)) for count in (match.params, match.tokens))
     ratio = jnp.exp(rival.log_flops(*logs) - log(problem.budget))
     multiplier = jnp.where(valid, jnp.where(never, jnp.inf, ratio), jnp.nan)
-    counted = share(valid, ratio)
+    counted = chunk.share(valid)
     return {
         "multiplier": row_quantiles(multiplier, chunk.options["quantiles"]),
-        "probability": share(multiplier > 1, ratio) / counted,
-        "reachable_fraction": share(valid & match.ok, ratio) / counted,
+        "probability": chunk.share(multiplier > 1) / counted,
+        "reachable_fraction": chunk.share(valid & match.ok) / counted,
         "valid_fraction": counted,
     }

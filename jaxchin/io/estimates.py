@@ -16,12 +16,12 @@ from jaxchin.estimate.estimate import Estimate
 from jaxchin.estimate.fitted_range import FittedRange
 from jaxchin.estimate.report import FitReport
 from jaxchin.estimate.spread import Covariance, FrontierCovariance, Ranges
-from jaxchin.io.coefficients import coefficient_names, law_of
 from jaxchin.io.files import MAX_BYTES, PathLike, read_text, replacing
 from jaxchin.io.migrations import migrated
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.forms import FORMS
 from jaxchin.laws.given import AnyLaw, as_law
+from jaxchin.laws.named import coefficient_names, law_of
 from jaxchin.laws.power import REFIT, Law
 
 FORMAT = "jaxchin-estimate"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxchin.core.inputs import whole_number
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.transformer import Counts
 from jaxchin.io import conditions, structure
 from jaxchin.io.columns import MORE_THAN_ONCE, choose_columns, repeats_column
@@ -28,7 +29,7 @@ SOURCES = *NOUNS, "weights", "unique_tokens"
 
 
 @dataclass(frozen=True)
-class RunsTable:
+class RunsTable(Tabular):
     """Runs, ready for `fit`.
 
     Attributes:
@@ -59,6 +60,12 @@ class RunsTable:
     has_sizes: bool = True
     unit: str = "nats"
     files: np.ndarray | None = None
+
+    spare_axis = "run"
+
+    def parts(self) -> Parts:
+        names = "params", "tokens", "loss", "flops", "weights", "groups", "labels", "files", "rows"
+        return Parts({}, {name: getattr(self, name) for name in names} | self.covariates)
 
     @property
     def one_ratio(self) -> bool:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from jaxchin.io.cells import numbers
-from jaxchin.io.coefficients import coefficient_names, law_of
 from jaxchin.io.escaping import listed
 from jaxchin.io.reader import Paths, read_tables
 from jaxchin.io.table import Table
+from jaxchin.laws.named import coefficient_names, law_of
 from jaxchin.laws.power import REFIT, Law
 
 

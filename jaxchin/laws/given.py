@@ -6,10 +6,11 @@ from jax import Array
 
 from jaxchin.core.numerics import Numbers
 from jaxchin.laws.base import LossLaw, checked_loss
+from jaxchin.laws.named import law_of_posterior, posterior_in
 from jaxchin.laws.own import OwnLaw
 from jaxchin.laws.power import REFIT
 
-# A Law, an Estimate, or a user's pytree or function that is called as law(params, tokens).
+# A Law, an Estimate, a posterior, or a user's pytree or function called as law(params, tokens).
 AnyLaw: TypeAlias = Any
 
 
@@ -22,7 +23,10 @@ def as_law(law: AnyLaw, for_optimum: bool = True) -> LossLaw:
     """The law behind an argument. A fit that supports no optimum raises if it is asked for one."""
     if isinstance(law, LossLaw):
         return law
-    return law.point_estimate(for_optimum) if isinstance(law, HoldsLaw) else OwnLaw.of(law)
+    if isinstance(law, HoldsLaw):
+        return law.point_estimate(for_optimum)
+    draws = None if callable(law) else posterior_in(law)
+    return OwnLaw.of(law) if draws is None else law_of_posterior(draws)
 
 
 def loss(params: Numbers, tokens: Numbers, law: AnyLaw = REFIT) -> Array:

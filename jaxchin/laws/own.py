@@ -182,6 +182,10 @@ class OwnLaw(LossLaw):
         batch = self.shape
         probes = [self._call(*(jnp.full(batch, count, dtype) for count in m)) for m in USUAL_MODELS]
         good = jnp.isfinite(jnp.stack(probes)).any(axis=0)
+        # Samples are padded with NaN, and a formula's branches may hide that.
+        missing = [jnp.isnan(v) for v in self.coefficients.values() if np.shape(v) == batch != ()]
+        if missing:
+            good &= ~jnp.stack(missing).all(axis=0)
         for name, value in self.coefficients.items():
             if self.coefficient_domain(name) is not REAL:
                 good &= jnp.broadcast_to(self.coefficient_domain(name).holds(value), batch)

@@ -162,7 +162,7 @@ def _follow(rule: Callable[..., tuple[Array, Array]], **arguments: Any) -> Split
     loss = problem.law.loss_at(*(log(jnp.where(usable, count, 1)) for count in (params, tokens)))
     return chosen_split(
         (params, tokens, loss),
-        arguments["inference_tokens"],
+        arguments,
         problem.cost,
         valid,
         reachable=tokens > 0,
@@ -172,7 +172,7 @@ def _follow(rule: Callable[..., tuple[Array, Array]], **arguments: Any) -> Split
 
 def chosen_split(
     values: tuple[Array, Array, Array],
-    inference_tokens: Array | None,
+    question: dict[str, Any],
     cost: CostModel,
     valid: Array,
     reachable: Array,
@@ -182,4 +182,4 @@ def chosen_split(
     status = jnp.where(reachable, Status.CHOSEN.code, Status.UNREACHABLE.code)
     status = final_status(status, valid, in_range)
     params, tokens, loss = (jnp.where(status == Status.CHOSEN.code, v, jnp.nan) for v in values)
-    return Split.of((params, tokens, loss), status, inference_tokens, cost)
+    return Split.of((params, tokens, loss), status, question, cost)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers, log
-from jaxchin.core.tabular import Columns, Tabular, flat_columns
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw, as_law
@@ -34,8 +34,10 @@ class Comparison(Tabular):
     loss_given_up: Array
     compute_wasted: Array
 
-    def columns(self) -> Columns:
-        return flat_columns(**vars(self))
+    spare_axis = "plan"
+
+    def parts(self) -> Parts:
+        return Parts({}, vars(self))
 
 
 def compare(

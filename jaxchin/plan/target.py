@@ -106,4 +106,4 @@ def _tokens_for_loss(**arguments: Any) -> Split:
     fits = log_tokens < math.log(jnp.finfo(log_tokens.dtype).max)
     tokens = jnp.exp(jnp.where(fits, log_tokens, 0))
     values = plan["params"], tokens, problem.target_loss
-    return chosen_split(values, arguments["inference_tokens"], problem.cost, valid, reachable, fits)
+    return chosen_split(values, arguments, problem.cost, valid, reachable, fits)

@@ -37,9 +37,11 @@ def count_or_nan(count: Array, exists: Array) -> Array:
 
 def answer(problem: Problem, search: Callable[[Problem, Array], Point]) -> Split:
     """Screen a problem, run `search` on it and its valid elements, and add the derivatives."""
-    served = problem.inference_tokens
+    question = problem.given
     problem, valid = problem.screened()
-    require_memory(4 * valid.size * problem.dtype.itemsize, f"{valid.size:,} solves")
+    # Arguments that the user has sharded leave each device a part.
+    shards = max(1, *(jax.typeof(leaf).sharding.mesh.size for leaf in jax.tree.leaves(problem)))
+    require_memory(4 * valid.size * problem.dtype.itemsize // shards, f"{valid.size:,} solves")
     fixed = lax.stop_gradient(problem)
     params, tokens, status, loss = lax.stop_gradient(search(fixed, valid))
     if loss is None:
@@ -52,7 +54,7 @@ def answer(problem: Problem, search: Callable[[Problem, Array], Point]) -> Split
         values = _differentiable(values, status, problem)
     else:  # It may close over traced values, which a custom rule cannot see.
         values = jax.tree.map(with_derivative_of, values, _smooth(values, status, problem))
-    return Split.of(values, status, served, problem.cost)
+    return Split.of(values, status, question, problem.cost)
 
 
 @jax.custom_jvp

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxchin.core.loops import fori_loop
 from jaxchin.core.numerics import rounding
 from jaxchin.solve.problem import Limits, Problem
 
@@ -75,7 +76,7 @@ def _walk(
         return visit(state, point(index - 1), before, here, after), here, after
 
     nothing = jnp.full_like(state[0], jnp.inf)
-    state, before, here = lax.fori_loop(0, points, step, (state, nothing, nothing))
+    state, before, here = fori_loop(points, step, (state, nothing, nothing))
     return visit(state, ends[1], before, here, nothing)
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw, as_law
@@ -22,12 +24,19 @@ TOLERANCE = {"float32": 2e-3, "float64": 2e-6}
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class CrossCheck:
+class CrossCheck(Tabular):
     """Each solver's answer. `exact` is None for a law that only the other two can solve."""
 
     exact: Split | None
     sweep: Split
     gradient: Split
+
+    def parts(self) -> Parts:
+        each = [split.parts() for split in self.splits.values()]
+        names = "params", "tokens", "loss", "status"
+        values = {name: np.stack([part.values[name] for part in each]) for name in names}
+        methods = np.array(list(self.splits), object)
+        return Parts(each[0].question, values | {"agree": self.agree}, {"method": methods})
 
     @property
     def splits(self) -> dict[str, Split]:

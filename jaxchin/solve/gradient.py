@@ -5,8 +5,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxchin.core.loops import fori_loop
 from jaxchin.solve.basin import Basin
 from jaxchin.solve.problem import Problem
 
@@ -43,7 +44,7 @@ def search(problem: Problem, basin: Basin) -> tuple[Array, Array]:
 
     start = basin.start_or(problem.usual_log_tokens())
     steps = math.ceil(math.log(last_step / first_step, DECAY)) + 1
-    best, _ = lax.fori_loop(0, steps, descend, (start, optimiser.init(start)))
+    best, _ = fori_loop(steps, descend, (start, optimiser.init(start)))
     margin = CHECK_STEPS * last_step
     # Where training's share of the budget underflows, that alone flips the gradient's sign.
     log_share = problem.log_exchange(problem.log_params(best), best)

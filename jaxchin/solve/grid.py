@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxchin.core.loops import fori_loop
 from jaxchin.core.numerics import positive
 from jaxchin.solve.answer import Point, count_or_nan
 from jaxchin.solve.problem import Problem
@@ -54,14 +55,15 @@ def best_on_grid(problem: Problem, valid: Array, sizes: Array) -> Point:
         places = jnp.arange(sizes.size, dtype=jnp.int32)
         below = lax.cummax(jnp.where(sizes > jnp.roll(sizes, 1), places, 0)) - 1  # Skips repeats.
         bits = sizes.size.bit_length()
-        index, _ = lax.fori_loop(0, bits, try_bit, (index, jnp.int32(2 ** (bits - 1))))
+        index, _ = fori_loop(bits, try_bit, (index, jnp.int32(2 ** (bits - 1))))
     else:
 
-        def try_size(index: Array, trial: Array) -> tuple[Array, None]:
+        def try_size(trial: Array, index: Array) -> Array:
+            trial = jnp.asarray(trial, index.dtype)
             larger = jnp.broadcast_to(sizes[trial], shape)
-            return jnp.where(improves(sizes[index], larger), trial, index), None
+            return jnp.where(improves(sizes[index], larger), trial, index)
 
-        index, _ = lax.scan(try_size, index, jnp.arange(sizes.size, dtype=jnp.int32))
+        index = fori_loop(sizes.size, try_size, index)
 
     params = sizes[index]
     tokens = tokens_at(params)

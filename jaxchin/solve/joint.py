@@ -5,8 +5,9 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxchin.core.loops import while_loop
 from jaxchin.core.numerics import log, rounding
 from jaxchin.laws.base import LOG_PLENTY
 from jaxchin.solve.problem import Problem
@@ -89,5 +90,5 @@ def _converged(
 
     start = [jnp.broadcast_to(jnp.asarray(x, dtype), wanted.shape) for x in near]
     first = jnp.where(wanted, jnp.ones_like(start[0]), jnp.nan)
-    size, data, last, _ = lax.while_loop(unfinished, advance, (*start, first, jnp.int32(0)))
+    size, data, last, _ = while_loop(unfinished, advance, (*start, first, jnp.int32(0)))
     return size, data, last <= tolerance

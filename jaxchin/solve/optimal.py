@@ -112,7 +112,7 @@ def _optimal_split(search: Search, **question: Any) -> Split:
     return solve(Problem(**question), search)
 
 
-@functools.partial(kernel, domains=QUESTION | {"sizes": COUNT})
+@functools.partial(kernel, domains=QUESTION | {"sizes": COUNT}, broadcasts=False)
 def _split_on_grid(sizes: Array, **question: Any) -> Split:
     if sizes.ndim != 1 or sizes.size == 0:
         raise ValueError(f"sizes must be one-dimensional and not empty, got shape {sizes.shape}")

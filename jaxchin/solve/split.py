@@ -1,7 +1,9 @@
 """A solver's answer."""
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,11 @@ from jax import Array
 from jaxchin.core.dispatch import elementwise
 from jaxchin.core.domains import Count, Load, NonNegative
 from jaxchin.core.numerics import Numbers, log, with_derivative_of
-from jaxchin.core.tabular import Columns, Tabular, flat_columns
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import extra_cost, serving_share, total_flops
 from jaxchin.costs.model import CostModel
+
+ASKED = "budget", "target_loss", "inference_tokens", "max_params", "max_tokens"
 
 
 class Status(enum.IntEnum):
@@ -85,7 +89,8 @@ class Split(Tabular):
     """A model size and a token count, with the loss that they reach and a `Status`.
 
     `params`, `tokens`, `loss` and `status` have the broadcast shape of the question.
-    `inference_tokens` broadcasts against them, and is None if nothing is served.
+    `budget` or `target_loss`, `inference_tokens` and the caps are what was asked. They broadcast
+    against the answer, and are None if they were not given.
     """
 
     params: Array
@@ -93,25 +98,33 @@ class Split(Tabular):
     loss: Array
     status: Array
     inference_tokens: Array | None = None
+    budget: Array | None = None
+    target_loss: Array | None = None
+    max_params: Array | None = None
+    max_tokens: Array | None = None
     # The FLOPs to train on a token and to serve one, unless they are 6N and 2N.
-    flops_per_token: tuple[Array, Array] | None = None
-    covers_serving: bool = field(default=True, metadata={"static": True})
+    flops_per_token: tuple[Array, Array] | None = field(default=None, repr=False)
+    covers_serving: bool = field(default=True, repr=False, metadata={"static": True})
 
     @classmethod
     def of(
         cls,
         values: tuple[Array, Array, Array],
         status: Array,
-        served: Array | None,
+        question: Mapping[str, Any],
         cost: CostModel,
     ) -> "Split":
         """From N, D and the loss, for a screened cost."""
-        if (
-            served is not None
-        ):  # At the answer's rank, it still broadcasts once `vmap` adds an axis.
-            served = jnp.expand_dims(served, range(status.ndim - served.ndim))
+        # At the answer's rank, the question still broadcasts once `vmap` adds an axis.
+        asked = {
+            name: jnp.expand_dims(given, range(status.ndim - given.ndim))
+            for name in ASKED
+            if (given := question.get(name)) is not None
+        }
         per_token = None if cost.linear else cost.per_token(log(jnp.nan_to_num(values[0], nan=1)))
-        return cls(*values, status, served, per_token, cost.covers_serving)
+        return cls(
+            *values, status, **asked, flops_per_token=per_token, covers_serving=cost.covers_serving
+        )
 
     @property
     def ok(self) -> Array:
@@ -156,17 +169,17 @@ class Split(Tabular):
         """The share of `cheapest`'s total FLOPs that this costs in addition."""
         return _overhead(flops=self.total_flops, cheapest=cheapest.total_flops)
 
-    def columns(self) -> Columns:
-        return flat_columns(
-            inference_tokens=0.0 if self.inference_tokens is None else self.inference_tokens,
-            params=self.params,
-            tokens=self.tokens,
-            tokens_per_param=self.tokens_per_param,
-            loss=self.loss,
-            training_flops=self.training_flops,
-            total_flops=self.total_flops,
-            status=status_names(self.status),
-            serving_share=None if self.inference_tokens is None else self.serving_share,
+    def parts(self) -> Parts:
+        asked = {name: getattr(self, name) for name in ASKED}
+        asked["inference_tokens"] = 0.0 if self.inference_tokens is None else self.inference_tokens
+        names = "params", "tokens", "tokens_per_param", "loss", "training_flops", "total_flops"
+        return Parts(
+            {k: np.broadcast_to(v, self.status.shape) for k, v in asked.items() if v is not None},
+            {name: getattr(self, name) for name in names}
+            | {
+                "status": status_names(self.status),
+                "serving_share": None if self.inference_tokens is None else self.serving_share,
+            },
         )
 
 

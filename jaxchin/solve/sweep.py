@@ -2,8 +2,9 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxchin.core.loops import fori_loop
 from jaxchin.solve import ties
 from jaxchin.solve.basin import SCAN_POINTS, Basin
 from jaxchin.solve.problem import Problem
@@ -31,13 +32,14 @@ def search(problem: Problem, basin: Basin) -> tuple[Array, Array]:
         moved = best + step
         return (problem.rise(best, step) < 0) & (moved >= least) & (moved <= most)
 
-    def stage(best: Array, step: Array) -> tuple[Array, None]:
+    def stage(index: Array, best: Array) -> Array:
+        step = steps[index]
         moved = jnp.where(lower(best, -step), best - step, best)
-        return jnp.where(lower(best, step), best + step, moved), None
+        return jnp.where(lower(best, step), best + step, moved)
 
     first, last = STEP_POWERS[problem.dtype.name]
-    steps = 2.0 ** np.arange(first, last - 1, -1)
-    best, _ = lax.scan(stage, best, jnp.asarray(steps, problem.dtype))
+    steps = jnp.asarray(2.0 ** np.arange(first, last - 1, -1), problem.dtype)
+    best = fori_loop(len(steps), stage, best)
 
     check = jnp.array(CHECK_STEP[problem.dtype.name], problem.dtype)
     below, above = best > limits.least + check, best < limits.most - check

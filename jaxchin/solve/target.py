@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxchin.core.loops import fori_loop
 from jaxchin.core.numerics import finite_log, rounding
 from jaxchin.core.roots import halvings
 from jaxchin.laws.base import LOG_PLENTY, USUAL_LOGS
@@ -105,7 +106,7 @@ def _least_budget(problem: Problem, wanted: Array, like: Point) -> Point:
     none, nan = jnp.zeros_like(like.params), jnp.full_like(like.params, jnp.nan)
     unreachable = Point(nan, nan, jnp.full_like(like.status, Status.UNREACHABLE.code), nan)
     state = problem.log_flops(none, none), none + LOG_PLENTY, unreachable
-    best = lax.fori_loop(0, halvings(problem.dtype, wanted.any()), halve, state)[2]
+    best = fori_loop(halvings(problem.dtype, wanted.any()), halve, state)[2]
     # Both caps can only just bind here, which leaves no budget unspent.
     status = marked(best.status, best.status == Status.BOTH_CAPS.code, Status.SIZE_CAP)
     jumped = target - best.loss > SLACK**2 * rounding(target)

@@ -1,6 +1,5 @@
 """Quantile bands of the optimum over coefficient samples."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,31 +10,23 @@ from jax import Array
 
 from jaxchin.core.domains import COUNT
 from jaxchin.core.inputs import screen
-from jaxchin.core.numerics import Numbers, count_true, log, with_derivative_of
+from jaxchin.core.numerics import Numbers, log, with_derivative_of
 from jaxchin.core.ordering import Positions, at_ranks, row_quantiles
-from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
 from jaxchin.solve.problem import QUESTION, Problem
 from jaxchin.solve.split import tokens_per_param
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.study import (
-    Layout,
-    Study,
-    grid_columns,
-    named_grid,
-    over_grid,
-    pose,
-    quantile_levels,
-)
+from jaxchin.uncertainty.layout import Layout, over_grid
+from jaxchin.uncertainty.study import OverQuantiles, Study, named_grid, pose, quantile_levels
 
 QUANTILES = (0.05, 0.5, 0.95)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Bands(Tabular):
+class Bands(OverQuantiles):
     """Quantiles over the samples, each of shape (len(quantiles), *grid).
 
     Attributes:
@@ -55,10 +46,6 @@ class Bands(Tabular):
     valid_fraction: Array
     total_flops: Array | None = None
     reachable_fraction: Array | None = None
-
-    def columns(self) -> Columns:
-        values = {k: v for k, v in vars(self).items() if k not in ("grid", "quantiles")}
-        return grid_columns(self.grid, {"quantile": self.quantiles}, **values)
 
 
 def sensitivity(
@@ -93,15 +80,9 @@ def sensitivity(
     """
     grid = named_grid(budgets, target_loss, inference_tokens, max_params, max_tokens)
     study = pose(samples, grid, costed(cost, budget_covers), quantiles=quantile_levels(quantiles))
-    return _bands(study, Layout.of(chunk_size, devices))
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _bands(study: Study, layout: Layout) -> Bands:
     summarise = _for_budgets if "budget" in study.grid else _for_targets
-    return Bands(
-        study.full_grid(), study.options["quantiles"], **over_grid(summarise, study, layout)
-    )
+    grid, bands = over_grid(summarise, study, Layout.of(chunk_size, devices))
+    return Bands(grid, jax.device_put(study.options["quantiles"]), **bands)
 
 
 def _for_budgets(chunk: Study) -> dict[str, Array]:
@@ -129,7 +110,7 @@ def _for_budgets(chunk: Study) -> dict[str, Array]:
         ranked = {"params": params, "tokens": rising, "tokens_per_param": ratio}
     ranked["loss"] = at_ranks(loss, positions.ranks)
     bands = {name: positions.interpolate(values) for name, values in ranked.items()}
-    return bands | {"valid_fraction": share(split.ok, loss)}
+    return bands | {"valid_fraction": chunk.share(split.ok)}
 
 
 def _params_beside(tokens: Array, problem: Problem) -> Array:
@@ -158,8 +139,8 @@ def _for_targets(chunk: Study) -> dict[str, Array]:
         "tokens_per_param": row_quantiles(ratio, chunk.options["quantiles"]),
         "loss": _target_band(chunk, positions, valid),
         "total_flops": band(split.total_flops),
-        "valid_fraction": share(valid, ratio),
-        "reachable_fraction": share(split.ok, ratio) / share(valid, ratio),
+        "valid_fraction": chunk.share(valid),
+        "reachable_fraction": chunk.share(split.ok) / chunk.share(valid),
     }
 
 
@@ -168,10 +149,3 @@ def _target_band(chunk: Study, positions: Positions, valid: Array) -> Array:
         return jnp.where(jnp.isnan(positions.weights), jnp.nan, chunk.grid["target_loss"])
     targets = jnp.where(valid, chunk.problem.target_loss, jnp.nan)
     return positions.interpolate(at_ranks(targets, positions.ranks))
-
-
-def share(counted: Array, like: Array) -> Array:
-    """The share of each row that is true, in the float type of `like`."""
-    count = count_true(counted)[..., 0]
-    # XLA divides by multiplying with a reciprocal, which would leave a full count just off 1.
-    return jnp.where(count == counted.shape[-1], 1, count.astype(like.dtype) / counted.shape[-1])

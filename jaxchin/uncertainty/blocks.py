@@ -1,5 +1,6 @@
 """Long jobs in blocks of the grid, so that the host can show progress, stream results and stop."""
 
+import contextvars
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,13 +12,14 @@ from jaxchin.core.records import common_shape
 from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.laws.given import AnyLaw
 from jaxchin.solve.problem import QUESTION
+from jaxchin.uncertainty.layout import Layout
 from jaxchin.uncertainty.per_sample import PerSample
 from jaxchin.uncertainty.solves import every_solve
-from jaxchin.uncertainty.study import Layout, samples_of
+from jaxchin.uncertainty.study import most_padded, samples_of
 
 GRID_ARGUMENTS = ("params", "budgets", *QUESTION)
 # About a fifth of a second of bands on a CPU.
-CHUNKS_PER_BLOCK = 16
+CHUNKS_PER_BLOCK = 64
 # Every solve is a row of a table, which takes far longer to write than to find.
 SOLVES_PER_BLOCK = 2**18
 
@@ -58,12 +60,18 @@ class Blocks:
             block_size = SOLVES_PER_BLOCK
         elif block_size is None:
             layout = Layout.of(arguments.get("chunk_size"), arguments.get("devices"))
-            block_size = CHUNKS_PER_BLOCK * layout.chunk_size * max(1, len(layout.devices))
+            block_size = CHUNKS_PER_BLOCK * layout.solves_per_chunk() * max(1, len(layout.devices))
         count = math.prod(samples_of(samples, arguments).shape)
         self._points = math.prod(shape)
         self._blocks = math.ceil(self._points / max(1, block_size // max(1, count)))
         self._grid = {name: np.broadcast_to(values, shape or (1,)) for name, values in grid.items()}
-        self._run = lambda block: analysis(samples, **(arguments | block))
+
+        def run(block: dict[str, np.ndarray]) -> Tabular:
+            if count * self._points > most_padded.get():  # It is the whole job that decides.
+                most_padded.set(0)
+            return analysis(samples, **(arguments | block))
+
+        self._run = lambda block: contextvars.copy_context().run(run, block)
 
     def __len__(self) -> int:
         return self._blocks

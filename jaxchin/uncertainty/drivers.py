@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxchin.core.inputs import prepare, whole_number
-from jaxchin.core.numerics import Numbers, log
+from jaxchin.core.numerics import Numbers, count_true, log
 from jaxchin.core.ordering import row_quantiles
-from jaxchin.core.tabular import Columns, Tabular
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.estimate.estimate import DEFAULT_DRAWS, Estimate
@@ -23,16 +23,9 @@ from jaxchin.estimate.spread import Ranges, as_key, sobol_replicates
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.bands import share
+from jaxchin.uncertainty.layout import Layout, over_grid
 from jaxchin.uncertainty.per_sample import PerSample
-from jaxchin.uncertainty.study import (
-    Layout,
-    Study,
-    grid_columns,
-    named_grid,
-    over_grid,
-    pose,
-)
+from jaxchin.uncertainty.study import Study, named_grid, on_grid, pose
 
 OUTPUTS = ("params", "tokens", "tokens_per_param", "loss", "total_flops")
 # Intervals hold 95%.
@@ -73,10 +66,10 @@ class Drivers(Tabular):
     def method(self) -> str:
         return "conditional" if self.total is None else "sobol"
 
-    def columns(self) -> Columns:
+    def parts(self) -> Parts:
         values = {k: v for k, v in vars(self).items() if k not in ("grid", "names", "of")}
-        label = {"of": np.array(self.of, object), "coefficient": np.array(self.names, object)}
-        return grid_columns(self.grid, label, **values)
+        of, names = np.array(self.of, object), np.array(self.names, object)
+        return on_grid(self.grid, values, of=of, coefficient=names)
 
 
 def drivers(
@@ -125,8 +118,13 @@ def drivers(
         samples = _saltelli_design(samples.spread, prepare({}, {"law": law})["law"], points)
     elif isinstance(samples, Estimate) and samples.samples is None and samples.uncertain:
         samples = samples.believed(samples.sample(seed, draws))
-    study = pose(samples, grid, costed(cost, budget_covers))
-    return _drivers(study, Layout.of(chunk_size, devices), of, varied)
+    study = pose(samples, grid, costed(cost, budget_covers), pad=not varied)
+    inputs = study.samples.coefficients | study.sources
+    if not varied:
+        bins = min(MOST_BINS, max(1, int(study.count) // SAMPLES_PER_BIN))
+        study = study._replace(options=_bins(list(inputs.values()), len(study.samples), bins))
+    grid, shares = over_grid(_shares, study, Layout.of(chunk_size, devices), of, len(varied))
+    return Drivers(grid, **shares, names=varied or tuple(inputs), of=of)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -139,25 +137,16 @@ def _saltelli_design(ranges: Ranges, law: LossLaw, points: Array) -> LossLaw:
     return ranges.at(law, jnp.concatenate([first, second, *swaps]))
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _drivers(study: Study, layout: Layout, of: str, varied: tuple[str, ...]) -> Drivers:
-    inputs = study.samples.coefficients | study.sources
-    if not varied:
-        study = study._replace(options=_bins(inputs, len(study.samples)))
-
-    def summarise(chunk: Study) -> dict[str, Any]:
-        split = solve_any(chunk.problem)
-        output = getattr(split, of)
-        valid = split.ok & (output > 0) & (output < jnp.inf)
-        centred = _centred(log(jnp.where(valid, output, 1)), valid)
-        if varied:
-            shares = _sobol_indices(centred, valid, len(varied))
-        else:
-            shares = _conditional_shares(centred, valid, **chunk.options)
-        return shares | {"valid_fraction": share(valid, centred)}
-
-    names = varied or tuple(inputs)
-    return Drivers(study.full_grid(), **over_grid(summarise, study, layout), names=names, of=of)
+def _shares(chunk: Study, of: str, varied: int) -> dict[str, Any]:
+    split = solve_any(chunk.problem)
+    output = getattr(split, of)
+    valid = split.ok & (output > 0) & (output < jnp.inf)
+    centred = _centred(log(jnp.where(valid, output, 1)), valid)
+    if varied:
+        shares = _sobol_indices(centred, valid, varied)
+    else:
+        shares = _conditional_shares(centred, valid, **chunk.options)
+    return shares | {"valid_fraction": chunk.share(valid)}
 
 
 def _centred(values: Array, valid: Array) -> Array:
@@ -194,14 +183,14 @@ def _sobol_indices(centred: Array, valid: Array, varied: int) -> dict[str, Any]:
     return {name: jnp.where(whole, v, jnp.nan) for name, v in zip(names, values, strict=True)}
 
 
-def _bins(inputs: dict[str, Array], count: int) -> dict[str, Array]:
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _bins(inputs: list[Array], count: int, bins: int) -> dict[str, Array]:
     """For each coefficient and sample, its bin and its offset from that bin's median."""
-    bins = min(MOST_BINS, max(1, count // SAMPLES_PER_BIN))
-    coefficients = lax.stop_gradient(list(inputs.values()))
+    coefficients = lax.stop_gradient(inputs)
     values = jnp.stack([jnp.broadcast_to(value, (count,)) for value in coefficients])
     values = jnp.where(jnp.isfinite(values), values, jnp.nan)
     # A constant such as A spans decades, and acts through its logarithm.
-    mostly_positive = (values <= 0).sum(axis=-1, keepdims=True) <= count // 100
+    mostly_positive = 100 * count_true(values <= 0) <= count_true(~jnp.isnan(values))
     values = jnp.where(mostly_positive, jnp.log(jnp.where(values > 0, values, jnp.nan)), values)
     marks = row_quantiles(values, jnp.linspace(0, 1, 2 * bins + 1, dtype=values.dtype))
     index = (values[..., None] > marks[:, None, 2:-1:2]).sum(axis=-1, dtype=jnp.int32)

@@ -11,14 +11,14 @@ from jax import Array
 
 from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers, log
-from jaxchin.core.tabular import Columns, Tabular
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.laws.power import REFIT
 from jaxchin.solve.problem import QUESTION, Problem
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.study import grid_columns, named_grid
+from jaxchin.uncertainty.study import named_grid, on_grid
 
 
 @jax.tree_util.register_dataclass
@@ -32,12 +32,12 @@ class Elasticities(Tabular):
     loss: dict[str, Array]
     inputs: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
-    def columns(self) -> Columns:
+    def parts(self) -> Parts:
         values = {
             output: np.stack([getattr(self, output)[name] for name in self.inputs])
             for output in ("params", "tokens", "loss")
         }
-        return grid_columns(self.grid, {"input": np.array(self.inputs, object)}, **values)
+        return on_grid(self.grid, values, input=np.array(self.inputs, object))
 
 
 def elasticities(

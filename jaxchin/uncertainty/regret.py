@@ -1,6 +1,5 @@
 """What a size chosen now may cost, over the samples."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,6 @@ from jax import Array
 
 from jaxchin.core.numerics import Numbers, log, positive
 from jaxchin.core.ordering import Positions, at_least, at_ranks
-from jaxchin.core.tabular import Columns, Tabular
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
@@ -19,21 +17,14 @@ from jaxchin.plan.compare import Comparison, shortfall
 from jaxchin.solve.problem import Problem
 from jaxchin.solve.split import Split
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.bands import QUANTILES, share
-from jaxchin.uncertainty.study import (
-    Layout,
-    Study,
-    grid_columns,
-    named_grid,
-    over_grid,
-    pose,
-    quantile_levels,
-)
+from jaxchin.uncertainty.bands import QUANTILES
+from jaxchin.uncertainty.layout import Layout, over_grid
+from jaxchin.uncertainty.study import OverQuantiles, Study, named_grid, pose, quantile_levels
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Regret(Tabular):
+class Regret(OverQuantiles):
     """The loss and the compute that a size gives up against each sample's own optimum.
 
     Attributes:
@@ -51,10 +42,6 @@ class Regret(Tabular):
     mean_loss_given_up: Array
     mean_compute_wasted: Array
     valid_fraction: Array
-
-    def columns(self) -> Columns:
-        values = {k: v for k, v in vars(self).items() if k not in ("grid", "quantiles")}
-        return grid_columns(self.grid, {"quantile": self.quantiles}, **values)
 
 
 def regret(
@@ -88,13 +75,12 @@ def regret(
         costed(cost, budget_covers),
         quantiles=quantile_levels(quantiles),
     )
-    return _regret(study, Layout.of(chunk_size, devices))
+    grid, summary = over_grid(_of_given_size, study, Layout.of(chunk_size, devices))
+    return Regret(grid, jax.device_put(study.options["quantiles"]), **summary)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _regret(study: Study, layout: Layout) -> Regret:
-    summary = over_grid(lambda chunk: summarise(chunk, chunk.grid["params"]), study, layout)
-    return Regret(study.full_grid(), study.options["quantiles"], **summary)
+def _of_given_size(chunk: Study) -> dict[str, Array]:
+    return summarise(chunk, chunk.grid["params"])
 
 
 def summarise(chunk: Study, params: Array, probability: Array | None = None) -> dict[str, Array]:
@@ -114,7 +100,7 @@ def summarise(chunk: Study, params: Array, probability: Array | None = None) -> 
         summary[f"mean_{name}"] = row_mean(values)
         if name == "compute_wasted" and probability is not None:
             summary["promised_waste"] = ranked[:, -1]
-    return summary | {"valid_fraction": share(counted, params)}
+    return summary | {"valid_fraction": chunk.share(counted)}
 
 
 def row_mean(values: Array) -> Array:

@@ -13,7 +13,7 @@ from jaxchin.core.inputs import fraction
 from jaxchin.core.numerics import Numbers, count_true, log
 from jaxchin.core.ordering import Positions, at_least, row_quantiles, select
 from jaxchin.core.roots import HARMLESS, rising_root, with_root_derivative
-from jaxchin.core.tabular import Columns, Tabular
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
@@ -22,7 +22,8 @@ from jaxchin.solve.split import Split
 from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.acceptable import sample_ranges, widest_covered
 from jaxchin.uncertainty.assured import assured_tokens, cheapest_assured
-from jaxchin.uncertainty.bands import QUANTILES, share
+from jaxchin.uncertainty.bands import QUANTILES
+from jaxchin.uncertainty.layout import Layout, over_grid
 from jaxchin.uncertainty.regret import (
     Regret,
     row_mean,
@@ -30,15 +31,7 @@ from jaxchin.uncertainty.regret import (
     waste_for_target,
 )
 from jaxchin.uncertainty.search import SCAN_POINTS, argmin
-from jaxchin.uncertainty.study import (
-    Layout,
-    Study,
-    grid_columns,
-    named_grid,
-    over_grid,
-    pose,
-    quantile_levels,
-)
+from jaxchin.uncertainty.study import Study, named_grid, pose, quantile_levels
 
 GOLDEN_STEPS = 12
 
@@ -75,10 +68,10 @@ class RobustSize(Tabular):
     def has_range(self) -> Array:
         return ~jnp.isnan(self.smallest)
 
-    def columns(self) -> Columns:
+    def parts(self) -> Parts:
         own = {"params": self.params} | {k: v for k, v in vars(self).items() if k != "regret"}
-        label = {"quantile": self.regret.quantiles}
-        return grid_columns(self.regret.grid, label, **own) | self.regret.columns()
+        parts = self.regret.parts()
+        return parts._replace(values=own | parts.values)
 
 
 def robust_size(
@@ -117,24 +110,17 @@ def robust_size(
     9e+09 True
     """
     grid = named_grid(budgets, target_loss, inference_tokens, max_params, max_tokens)
-    options = {
+    options: dict[str, Any] = {
         "quantiles": quantile_levels(quantiles),
         "waste": fraction("waste", waste),
         "probability": fraction("probability", probability, or_one=True),
     }
     if regret_quantile is not None:
         options["regret_quantile"] = fraction("regret_quantile", regret_quantile, or_one=True)
-    return _robust_size(
-        pose(samples, grid, costed(cost, budget_covers), **options), Layout.of(chunk_size, devices)
-    )
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _robust_size(study: Study, layout: Layout) -> RobustSize:
-    own, summary = over_grid(_decide, study, layout)
-    return RobustSize(
-        **own, regret=Regret(study.full_grid(), study.options["quantiles"], **summary)
-    )
+    study = pose(samples, grid, costed(cost, budget_covers), **options)
+    grid, (own, summary) = over_grid(_decide, study, Layout.of(chunk_size, devices))
+    regret = Regret(grid, jax.device_put(study.options["quantiles"]), **summary)
+    return RobustSize(**own, regret=regret)
 
 
 def _decide(chunk: Study) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -184,7 +170,8 @@ def _for_target(
     return params, {
         "tokens": tokens,
         "total_flops": _median(problem.flops(size, tokens), valid),
-        "reachable_fraction": (share(counted, size) / share(valid, size))[:, None],
+        "reachable_fraction": count_true(counted).astype(size.dtype)
+        / count_true(valid).astype(size.dtype),
     }
 
 

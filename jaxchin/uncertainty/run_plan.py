@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxchin.core.inputs import whole_number
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers
 from jaxchin.costs.model import SERVING, TRAINING
 from jaxchin.costs.shapes import USUAL_SHAPE, cost_like, nearest_shape
@@ -34,7 +35,7 @@ AT_RISK = 0.95
 
 
 @dataclasses.dataclass(frozen=True)
-class RunPlan:
+class RunPlan(Tabular):
     """A real model and how to train it. What needs samples is None for a law without any.
 
     Attributes:
@@ -84,6 +85,10 @@ class RunPlan:
     def serving_share(self) -> float:
         """Serving's share of the FLOPs over the model's life."""
         return self.serving_flops / (self.serving_flops + self.training_flops)
+
+    def parts(self) -> Parts:
+        everything = self.to_dict() | self.config
+        return Parts({}, {k: v for k, v in everything.items() if type(v) in (int, float)})
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, with the shape as `config`."""

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxchin.core.loops import fori_loop
+
 SCAN_POINTS = 9
 GOLDEN_SHARE = (3 - 5**0.5) / 2
 
@@ -36,5 +38,5 @@ def argmin(measure: Callable[[Array], Array], marks: Array, golden_steps: int) -
         return before, point, after, jnp.where(lower, value, least)
 
     first = marks[:, :1]
-    bracket = first, first, marks[:, -1:], jnp.full_like(first, jnp.inf)
-    return lax.fori_loop(0, count + golden_steps, step, bracket)[1]
+    bracket: tuple[Array, ...] = first, first, marks[:, -1:], jnp.full_like(first, jnp.inf)
+    return fori_loop(count + golden_steps, step, bracket)[1]

@@ -1,20 +1,25 @@
 """Every sample's optimum at every grid point, with no summary."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers
-from jaxchin.core.tabular import Columns, Tabular
+from jaxchin.core.padding import on_host
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
+from jaxchin.solve.problem import QUESTION, Problem
 from jaxchin.solve.split import Split, status_names
 from jaxchin.solve.target import solve_any
-from jaxchin.uncertainty.study import Study, grid_columns, named_grid, pose
+from jaxchin.uncertainty.study import named_grid, on_grid, pose
 
 
 @jax.tree_util.register_dataclass
@@ -25,14 +30,12 @@ class Solves(Tabular):
     grid: dict[str, Array]
     split: Split
 
-    def columns(self) -> Columns:
+    def parts(self) -> Parts:
         split = self.split
         values: dict[str, Numbers] = {k: getattr(split, k) for k in ("params", "tokens", "loss")}
         values["status"] = status_names(split.status)
-        label = {"sample": np.arange(split.status.shape[-1])}
-        return grid_columns(
-            self.grid, label, **{k: np.moveaxis(v, -1, 0) for k, v in values.items()}
-        )
+        values = {name: np.moveaxis(np.asarray(v), -1, 0) for name, v in values.items()}
+        return on_grid(self.grid, values, sample=np.arange(split.status.shape[-1]))
 
 
 def every_solve(
@@ -53,11 +56,16 @@ def every_solve(
     (2, 4096)
     """
     grid = named_grid(budgets, target_loss, inference_tokens, max_params, max_tokens)
-    return _every_solve(pose(samples, grid, costed(cost, budget_covers)))
+    study = pose(samples, grid, costed(cost, budget_covers), pad=False)
+    xp = np if on_host(study) else jnp
+    grid = {name: xp.broadcast_to(values, study.shape) for name, values in study.grid.items()}
+    columns = {name: values[..., None] for name, values in grid.items()}
+    question = study._replace(grid=columns).problem._asdict()
+    return Solves(
+        jax.device_put(grid), _every_solve(**{k: v for k, v in question.items() if v is not None})
+    )
 
 
-@jax.jit
-def _every_solve(study: Study) -> Solves:
-    grid = study.full_grid()
-    columns = {name: jnp.expand_dims(values, -1) for name, values in grid.items()}
-    return Solves(grid, solve_any(study._replace(grid=columns).problem))
+@functools.partial(kernel, domains=QUESTION)
+def _every_solve(**question: Any) -> Split:
+    return solve_any(Problem(**question))

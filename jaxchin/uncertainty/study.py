@@ -1,25 +1,22 @@
-"""A question asked of every sample at every grid point, in chunks and across devices.
+"""A question asked of every sample at every point of a grid."""
 
-Only the grid is divided, never the samples: quantiles stay exact and devices need not talk.
-"""
-
-import functools
+import contextvars
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxchin.core.domains import COUNT, SETTING
-from jaxchin.core.inputs import prepare, whole_number
-from jaxchin.core.numerics import Numbers
+from jaxchin.core.inputs import float_type, prepare
+from jaxchin.core.numerics import Numbers, count_true
+from jaxchin.core.padding import FINE_STEPS, home_of, on_host, standard_length
 from jaxchin.core.records import common_shape
-from jaxchin.core.resources import memory_of, require_memory
-from jaxchin.core.tabular import Columns, flat_columns
+from jaxchin.core.resources import require_memory
+from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.model import DENSE, CostModel
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.laws.base import LossLaw
@@ -27,37 +24,15 @@ from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.solve.problem import QUESTION, Problem
 from jaxchin.uncertainty.per_sample import PerSample
 
-Result = TypeVar("Result")
-
-# Solves in a chunk: what stays in a CPU's cache, and what keeps an accelerator busy.
-CPU_CHUNK, ACCELERATOR_CHUNK = 2**20, 2**26
 # A chunk holds every sample, and float32 counts ranks exactly up to here.
 MAX_SAMPLES = 2**24
 MAX_GRID_POINTS = 2**26
 # The most arrays alive at once, each the size of a chunk or of the grid.
 ARRAYS_PER_CHUNK, ARRAYS_PER_QUANTILE = 32, 10
-
-
-@functools.cache
-def _accelerator_chunk(device: Any) -> int:
-    """At most what half its memory holds, at eight bytes a value."""
-    return int(min(ACCELERATOR_CHUNK, memory_of(device) / (2 * 8 * ARRAYS_PER_CHUNK)))
-
-
-class Layout(NamedTuple):
-    """How the grid is divided. It changes no result."""
-
-    chunk_size: int
-    devices: tuple[Any, ...]
-
-    @classmethod
-    def of(cls, chunk_size: int | None, devices: Sequence[Any] | None) -> "Layout":
-        if devices is not None and not len(devices):
-            raise ValueError("devices must not be empty: pass jax.devices(), or leave it out")
-        if chunk_size is None:
-            device = jax.local_devices(backend=devices[0].platform if devices else None)[0]
-            chunk_size = CPU_CHUNK if device.platform == "cpu" else _accelerator_chunk(device)
-        return cls(whole_number("chunk_size", chunk_size, 1), tuple(devices or ()))
+# Up to this many solves, padding the samples to twice their number costs next to nothing.
+SMALL_STUDY = 2**20
+# Past this many, compiling for the exact number of samples is quicker than padding them.
+most_padded = contextvars.ContextVar("most_padded", default=2**27)
 
 
 class Study(NamedTuple):
@@ -66,14 +41,16 @@ class Study(NamedTuple):
     Attributes:
         per_sample: Parts of the question with a value for each sample. The grid has their medians.
         sources: What those vary with, by name.
+        count: How many of the samples are real. The rest are NaN, to fill a standard length.
     """
 
     samples: LossLaw
     grid: dict[str, Array]
-    options: dict[str, Array]
+    options: dict[str, Any]
     cost: CostModel
     per_sample: dict[str, Array]
     sources: dict[str, Array]
+    count: Any
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,7 +60,7 @@ class Study(NamedTuple):
     def problem(self) -> Problem:
         question: dict[str, Any] = {k: v for k, v in self.grid.items() if k in QUESTION}
         for name, values in self.per_sample.items():
-            question[name] = jnp.expand_dims(values, range(question[name].ndim - 1))
+            question[name] = values[(None,) * (question[name].ndim - 1)]
         return Problem(self.samples, **question, cost=self.cost)
 
     @property
@@ -92,9 +69,30 @@ class Study(NamedTuple):
         unpaid = set() if self.cost.covers_serving else {"inference_tokens"}
         return not (self.per_sample.keys() - unpaid or self.cost.shape)
 
-    def full_grid(self) -> dict[str, Array]:
-        grid = self.grid | {name: jnp.nanmedian(v) for name, v in self.per_sample.items()}
-        return {name: jnp.broadcast_to(value, self.shape) for name, value in grid.items()}
+    def share(self, counted: Array) -> Array:
+        """The share of the real samples that is true in each row."""
+        found, dtype = count_true(counted)[..., 0], self.problem.dtype
+        # XLA divides by multiplying with a reciprocal, which would leave a full count just off 1.
+        return jnp.where(found == self.count, 1, found.astype(dtype) / self.count.astype(dtype))
+
+
+class OverQuantiles(Tabular):
+    """A result whose fields are its grid, its quantiles, and values at those."""
+
+    grid: dict[str, Array]
+    quantiles: Array
+
+    def parts(self) -> Parts:
+        values = {k: v for k, v in vars(self).items() if k not in ("grid", "quantiles")}
+        return on_grid(self.grid, values, quantile=self.quantiles)
+
+
+def on_grid(grid: dict[str, Array], values: dict[str, Numbers], **labels: Numbers) -> Parts:
+    """A result's parts, with the question in its usual order and T always among it."""
+    everything = {"inference_tokens": 0.0} | grid
+    return Parts(
+        {k: everything[k] for k in (*QUESTION, "params") if k in everything}, values, labels
+    )
 
 
 def samples_of(samples: AnyLaw, grid: Mapping[str, Any] | None = None) -> LossLaw:
@@ -127,7 +125,13 @@ def named_grid(*values: Numbers) -> dict[str, Numbers]:
     return grid
 
 
-def pose(samples: AnyLaw, grid: dict[str, Any], cost: dict[str, Any], **options: Numbers) -> Study:
+def pose(
+    samples: AnyLaw,
+    grid: dict[str, Any],
+    cost: dict[str, Any],
+    pad: bool = True,
+    **options: Numbers,
+) -> Study:
     """Check and prepare the arguments that every analysis takes."""
     varying = {name: value for name, value in grid.items() if isinstance(value, PerSample)}
     if "params" in varying:
@@ -145,11 +149,12 @@ def pose(samples: AnyLaw, grid: dict[str, Any], cost: dict[str, Any], **options:
         raise ValueError("in an analysis, a cost's numbers must be single, or one for each sample")
     study = Study(
         given["law"],
-        {name: given[name][0] if name in varying else given[name] for name in grid},
+        {name: _median(given[name]) if name in varying else given[name] for name in grid},
         {name: given[name] for name in options},
         given.get("cost", DENSE),
         {name: given[name] for name in varying},
         {name: given[f"the source {name}"] for name in sources},
+        np.int32(math.prod(given["law"].shape)),
     )
     shape = study.samples.shape
     if len(shape) != 1 or not shape[0]:
@@ -164,7 +169,50 @@ def pose(samples: AnyLaw, grid: dict[str, Any], cost: dict[str, Any], **options:
         study.problem.dtype.itemsize * (ARRAYS_PER_CHUNK * shape[0] + per_point * points),
         f"{shape[0]:,} samples on {points:,} grid points",
     )
-    return study
+    solves = shape[0] * points
+    if not (pad and solves <= most_padded.get() and can_pad(study.samples)):
+        return study
+    if study.cost.shape or not on_host((study.per_sample, study.sources)):
+        return study
+    length = standard_length(shape[0], (1,) if solves <= SMALL_STUDY else FINE_STEPS)
+    if length > min(MAX_SAMPLES, 2 * shape[0]) and solves > SMALL_STUDY:  # A handful of samples.
+        return study
+    return study._replace(
+        samples=padded(study.samples, length),
+        per_sample={name: _with_nan(values, length) for name, values in study.per_sample.items()},
+        sources={name: _with_nan(values, length) for name, values in study.sources.items()},
+    )
+
+
+def can_pad(samples: LossLaw) -> bool:
+    """A user's function may close over arrays of samples, which are out of reach."""
+    if not on_host(samples):
+        return False
+    single = dict.fromkeys(samples.coefficients, 1.0)
+    return not (samples.closes_over and samples.with_coefficients(single).shape)
+
+
+def padded(samples: LossLaw, length: int) -> LossLaw:
+    """Prepared samples, followed by invalid ones."""
+    dtype, device = float_type(samples), home_of(samples)
+    host = jax.tree.map(np.asarray, samples)
+    longer = {k: _with_nan(v, length) for k, v in host.coefficients.items()}
+    samples = host.with_coefficients(longer).ready(dtype)
+    return samples if device is None else jax.device_put(samples, device)
+
+
+def _with_nan(values: Numbers, length: int) -> Numbers:
+    values = np.asarray(values)
+    if values.size in (1, length):  # Shared by every sample, or long enough.
+        return values
+    return np.concatenate([values, np.full(length - len(values), np.nan, values.dtype)])
+
+
+def _median(values: Numbers) -> Numbers:
+    if not on_host(values):
+        return lax.stop_gradient(jnp.nanmedian(values))
+    known = np.asarray(values)[~np.isnan(values)]
+    return np.median(known) if known.size else np.asarray(values).ravel()[0]
 
 
 def check_size(samples: int, points: int) -> None:
@@ -188,55 +236,3 @@ def quantile_levels(quantiles: Numbers) -> Numbers:
     if not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"quantiles must lie from 0 to 1, got {quantiles!r}")
     return levels
-
-
-def over_grid(summarise: Callable[[Study], Result], study: Study, layout: Layout) -> Result:
-    """Apply `summarise` to chunks whose grid has shape (rows, 1), against samples of shape (S,).
-
-    Each array that it returns has shape (rows, ...), and comes back as (..., *grid).
-    """
-    points = math.prod(study.shape)
-    shards = max(1, len(layout.devices))
-    most_rows = max(1, layout.chunk_size // len(study.samples))
-    chunks = shards * math.ceil(points / (shards * most_rows))
-    rows = math.ceil(points / chunks)
-
-    def divide(values: Array) -> Array:
-        return jnp.pad(values.ravel(), (0, chunks * rows - points), "edge").reshape(chunks, rows, 1)
-
-    def each_chunk(study: Study) -> Result:
-        # Under grad a chunk is solved again, not stored, so memory stays that of one chunk.
-        one = jax.checkpoint(lambda grid: summarise(study._replace(grid=grid)), prevent_cse=False)
-        return lax.map(one, study.grid)
-
-    divided = study._replace(grid=jax.tree.map(divide, study.full_grid()))
-    if layout.devices:
-        mesh = Mesh(np.array(layout.devices), ("grid",))
-        whole, split = PartitionSpec(), PartitionSpec("grid")
-        specs = Study(whole, split, whole, whole, whole, whole)  # type: ignore[arg-type]
-        sharded = jax.shard_map(
-            each_chunk, mesh=mesh, in_specs=(specs,), out_specs=split, check_vma=False
-        )
-        result = lax.with_sharding_constraint(sharded(divided), NamedSharding(mesh, whole))
-    else:
-        result = each_chunk(divided)
-
-    def gather(values: Array) -> Array:
-        flat = values.reshape(chunks * rows, *values.shape[2:])[:points]
-        return jnp.moveaxis(flat, 0, -1).reshape(*values.shape[2:], *study.shape)
-
-    return jax.tree.map(gather, result)
-
-
-def grid_columns(grid: dict[str, Array], label: dict[str, Numbers], **values: Numbers) -> Columns:
-    """A table with a row per grid point and label, from values of shape ([labels,] *grid)."""
-    rank = np.ndim(next(iter(grid.values())))
-
-    def labels_last(value: Numbers) -> np.ndarray:
-        array = np.asarray(value)
-        return np.moveaxis(array, 0, -1) if array.ndim > rank else array[..., None]
-
-    everything = {"inference_tokens": np.zeros((1,) * rank)} | grid
-    axes = {name: labels_last(everything[name]) for name in QUESTION if name in everything}
-    given = {name: labels_last(value) for name, value in values.items() if value is not None}
-    return flat_columns(**axes, **label, **given)
