@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -204,3 +206,10 @@ def test_a_request_beyond_memory_is_refused_at_once():
 def test_bad_requests(arguments, message):
     with pytest.raises(ValueError, match=message):
         jc.sensitivity(**({"samples": LAWS, "budgets": 1e21} | arguments))
+
+
+def test_the_bands_survive_the_callback_moving(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax.experimental.buffer_callback", None)
+    monkeypatch.setattr(ordering, "_buffer_callback", ordering._buffer_callback.__wrapped__)
+    found = ordering.select(jax.numpy.array([[3.0, 1, 2]]), jax.numpy.array([[1]]))
+    assert found.tolist() == [[2]]

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import jaxchin as jc
+from jaxchin.cli.devices import own_gpus
 from tests.conftest import ROOT
 from tests.oracles import close
 
@@ -132,3 +133,53 @@ def test_two_processes_give_one_devices_results(start, float64):
 def test_the_example_runs(start):
     out, _ = finished(start(sys.executable, ROOT / "examples/differentiate.py"))
     assert out == "Spend $3.0M, on 48B parameters.\n"
+
+
+@pytest.mark.parametrize(
+    ("visible", "tasks", "more", "expected"),
+    [
+        (8, "1(x2)", {}, [0, 1, 2, 3, 4, 5, 6, 7]),
+        (8, "8(x2)", {"SLURM_LOCALID": "3"}, [3]),
+        (8, "8,2", {"SLURM_LOCALID": "1"}, [4, 5, 6, 7]),
+        (1, "8(x2)", {"SLURM_LOCALID": "5", "SLURM_GPUS_PER_TASK": "1"}, [0]),
+        (2, "2(x2)", {"SLURM_LOCALID": "1", "SLURM_GPUS_PER_TASK": "h100:2"}, [0, 1]),
+        (0, "2(x2)", {}, None),
+    ],
+)
+def test_a_slurm_task_takes_its_share_of_the_gpus(visible, tasks, more, expected):
+    environment = {"SLURM_NODEID": "1", "SLURM_LOCALID": "0", "SLURM_STEP_TASKS_PER_NODE": tasks}
+    environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(visible)))
+    assert own_gpus(environment | more) == expected
+
+
+@pytest.mark.slow
+def test_a_platform_in_the_environment_never_ends_in_a_traceback(start):
+    named = {"JAX_PLATFORMS": "", "JAX_PLATFORM_NAME": "gpu"}
+    assert "2.78B" in finished(start(*JAXCHIN, "optimal", "1e21", environment=named))[0]
+    hidden = {"JAX_PLATFORMS": "cuda", "CUDA_VISIBLE_DEVICES": ""}
+    error = start(*JAXCHIN, "optimal", "1e21", environment=hidden).communicate()[1]
+    assert error.splitlines()[-1].startswith("Error: JAX cannot start JAX_PLATFORMS=cuda")
+
+
+@pytest.mark.slow
+def test_a_torn_cache_entry_is_replaced(start, tmp_path):
+    first = finished(start(*JAXCHIN, "optimal", "1e21"))
+    entries = list((tmp_path / "cache/jaxchin").glob("*-cache"))
+    for entry in entries:
+        os.truncate(entry, 100)
+    assert finished(start(*JAXCHIN, "optimal", "1e21")) == first
+    assert min(entry.stat().st_size for entry in entries if entry.exists()) > 100
+
+
+@posix
+@pytest.mark.slow
+def test_a_distributed_run_stops_on_sigterm(start, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    line = f"sensitivity 1e20:1e27:2M --out bands.csv --coordinator {address} --processes 1"
+    process = start(*JAXCHIN, *line.split(), "--process-id", "0", environment=TWO_DEVICES)
+    while not list(tmp_path.glob(".*.partial")):
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=0.1)
+    process.terminate()
+    assert process.wait(timeout=20) == 128 + signal.SIGTERM

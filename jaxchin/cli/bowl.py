@@ -4,10 +4,10 @@ import numpy as np
 
 import jaxchin as jc
 from jaxchin.cli.commands import Bowl
+from jaxchin.cli.devices import choose_device
 from jaxchin.cli.laws import annotate, chosen_laws, params_of, repeating
 from jaxchin.cli.output import Answer, Section, check_rows, emit, joined, showing
 from jaxchin.cli.question import Serving, costing, crossed
-from jaxchin.cli.runtime import choose_device
 
 SHOWN = (
     *("params", "tokens", "tokens_per_param", "epochs", "loss", "loss_given_up", "compute_wasted"),

@@ -6,10 +6,10 @@ import numpy as np
 
 import jaxchin as jc
 from jaxchin.cli.commands import Compare
+from jaxchin.cli.devices import choose_device
 from jaxchin.cli.laws import annotate, chosen_laws, read_model, repeating
 from jaxchin.cli.output import Answer, Section, check_rows, emit, joined, showing
 from jaxchin.cli.question import Serving, costing, crossed
-from jaxchin.cli.runtime import choose_device
 
 SHOWN = (
     *("total_flops", "params", "tokens", "tokens_per_param", "epochs", "loss", "loss_given_up"),

@@ -11,13 +11,15 @@ from typing import Any
 import jaxchin as jc
 from jaxchin.cli import fit_report, recipes, tables
 from jaxchin.cli.commands import Fit
+from jaxchin.cli.devices import Work, choose_device
 from jaxchin.cli.options import with_flags
 from jaxchin.cli.output import Answer, Section, emit, joined, tell
-from jaxchin.cli.runtime import choose_device
 from jaxchin.core.tabular import Columns
 
-# The cost of a bootstrap for each run and resample, in solves.
-SOLVES_PER_CELL = 30
+# A core's seconds for each run in each resample of a bootstrap, and a GPU's to compile it.
+SECONDS_PER_CELL, COMPILING = 6e-7, 10.0
+# Any fit takes a core about this long.
+FIT_SECONDS = 0.2
 COMPARED = ("coupled", "chinchilla", "farseer")
 
 
@@ -96,7 +98,9 @@ def _settings(runs: jc.RunsTable, options: Fit) -> dict[str, Any]:
         )
     delta = math.inf if options.least_squares else options.delta
     resamples = options.samples if options.method == "hoffmann" or delta else 0
-    choose_device(options.device, SOLVES_PER_CELL * len(runs.loss) * resamples)
+    choose_device(
+        options.device, Work(SECONDS_PER_CELL * len(runs.loss) * resamples + FIT_SECONDS, COMPILING)
+    )
     repeats = options.form == "repeated" or runs.repeats_data
     # Fixed or tied coefficients may make up for runs at one ratio.
     plain = not (

@@ -7,9 +7,9 @@ import numpy as np
 import jaxchin as jc
 from jaxchin.cli import tables
 from jaxchin.cli.commands import Next
+from jaxchin.cli.devices import choose_device
 from jaxchin.cli.options import RunsFile
 from jaxchin.cli.output import Answer, Section, emit, showing
-from jaxchin.cli.runtime import choose_device
 from jaxchin.estimate.report import LEVEL
 from jaxchin.io.quantities import format_count, format_scientific
 

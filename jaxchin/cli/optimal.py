@@ -7,10 +7,10 @@ import numpy as np
 import jaxchin as jc
 from jaxchin.cli import text
 from jaxchin.cli.commands import Optimal
+from jaxchin.cli.devices import choose_device
 from jaxchin.cli.laws import annotate, chosen_laws, params_of, read_model, repeating
 from jaxchin.cli.output import Answer, Section, check_rows, emit, joined, showing
 from jaxchin.cli.question import Serving, caps_of, costing, crossed, goal_named, settle
-from jaxchin.cli.runtime import choose_device
 from jaxchin.core.tabular import Columns
 from jaxchin.costs.bills import with_bills, with_loads
 from jaxchin.estimate.estimate import Estimate

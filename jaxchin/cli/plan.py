@@ -8,10 +8,10 @@ import jaxchin as jc
 from jaxchin.cli import samples as sampling, text
 from jaxchin.cli.analyses import outside_safe_sizes
 from jaxchin.cli.commands import Plan
+from jaxchin.cli.devices import Work, choose_device
 from jaxchin.cli.laws import repeating
 from jaxchin.cli.output import Answer, Section, beyond, emit, format_of, tell
 from jaxchin.cli.question import Serving, caps_of, goal_named, settle
-from jaxchin.cli.runtime import choose_device
 from jaxchin.costs.shapes import USUAL_SHAPE
 from jaxchin.estimate.report import LEVEL
 from jaxchin.io.files import replacing
@@ -19,6 +19,7 @@ from jaxchin.io.quantities import format_count, format_scientific
 from jaxchin.published.step_law import SOURCE as STEP_LAW
 from jaxchin.uncertainty.run_plan import AT_RISK, USUAL_CONTEXT
 
+SECONDS_PER_SAMPLE = 4e-6
 COUNTED = {
     "total": "every parameter, embeddings included",
     "active": "the active parameters, embeddings included",
@@ -33,7 +34,7 @@ def run(options: Plan) -> None:
             "give a cluster, as in --gpus 512 --gpu H100 --days 30 --utilisation 40%, or a budget"
         )
     like = USUAL_SHAPE if options.like is None else jc.read_config(options.like)
-    choose_device(options.device)
+    choose_device(options.device, Work(SECONDS_PER_SAMPLE * sampling.count_of(None, options)))
     serving = Serving.of(options)
     if len(options.law or []) > 1:
         raise ValueError("a plan takes one --law: to compare several, use jaxchin sensitivity")

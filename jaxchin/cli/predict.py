@@ -8,10 +8,10 @@ import numpy as np
 import jaxchin as jc
 from jaxchin.cli import values
 from jaxchin.cli.commands import Predict
+from jaxchin.cli.devices import choose_device
 from jaxchin.cli.laws import annotate, chosen_laws, params_of, read_model, repeating
 from jaxchin.cli.output import Answer, Section, check_rows, emit, joined, showing
 from jaxchin.cli.question import Serving, costing, crossed, settle
-from jaxchin.cli.runtime import choose_device
 from jaxchin.core.tabular import Columns, flat_columns
 from jaxchin.costs.bills import tokens_served, with_bills
 from jaxchin.costs.shapes import cost_like

@@ -1,18 +1,17 @@
-"""JAX's settings for a command: float64, the device, the compilation cache and other processes."""
+"""JAX's settings for a command: float64 and the compilation cache."""
 
 import contextlib
+import functools
 import os
-import sys
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 # Settings that cannot be undone are made only where the command is the whole process.
 owns_process = False
 
-# Below this many solves, starting a GPU takes longer than the CPU takes to finish.
-LARGE_JOB = 2**27
 # Up to this many values, sorting in XLA costs less than compiling again does.
 SMALL_SORT = 2**17
 
@@ -20,12 +19,18 @@ SMALL_SORT = 2**17
 @contextlib.contextmanager
 def running(options: Any) -> Iterator[None]:
     _check_files(options)
+    if owns_process:
+        _cache_compilations()
+    with thread_settings():
+        yield
+
+
+@contextlib.contextmanager
+def thread_settings() -> Iterator[None]:
     import jax
 
     from jaxchin.core.ordering import sorting_in_xla_up_to
 
-    if owns_process:
-        _cache_compilations()
     with jax.enable_x64(True), sorting_in_xla_up_to(SMALL_SORT if owns_process else 0):
         yield
 
@@ -67,55 +72,18 @@ def _cache_compilations() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # A cache that cannot be read or written only costs time.
-    warnings.filterwarnings("ignore", ".*persistent compilation cache")
+    warnings.filterwarnings("always", ".*persistent compilation cache")
+    warnings.showwarning = functools.partial(_mend_cache, warnings.showwarning)
 
 
-def choose_device(device: str, solves: int = 0) -> list[Any] | None:
-    """Start the backend that suits a job. Returns the devices to share it among, if several."""
+def _mend_cache(shown: Callable[..., None], warning: Any, *details: Any) -> None:
+    """JAX never replaces an entry that a killed run left torn, so the warning of one removes it."""
     import jax
 
-    shared = jax.distributed.is_initialized()
-    large = solves >= LARGE_JOB or shared
-    if owns_process:
-        chosen = jax.config.jax_platforms  # type: ignore[attr-defined]
-        if device == "cpu" or (device == "auto" and not large and not chosen):
-            jax.config.update("jax_platforms", "cpu")
-    if device == "gpu" and jax.default_backend() != "gpu":
-        raise ValueError("--device gpu: JAX finds no GPU; install jaxchin's cuda12 or cuda13 extra")
-    return jax.devices() if large and jax.device_count() > 1 else None
-
-
-def join_processes(options: Any) -> bool:
-    """Join a job's other processes, if asked to. Returns whether this one gives the results."""
-    import jax
-
-    by_hand = options.coordinator, options.processes, options.process_id
-    if not options.distributed and by_hand == (None, None, None):
-        return True
-    settings: dict[str, Any] = {}
-    if by_hand != (None, None, None):
-        if None in by_hand or options.process_id >= options.processes:
-            raise ValueError(
-                "to join by hand, give --coordinator, --processes and a --process-id below that"
-            )
-        host, _, port = options.coordinator.rpartition(":")
-        if not (host and port.isdigit() and 0 < int(port) < 2**16):
-            raise ValueError(f"--coordinator {options.coordinator} must be HOST:PORT")
-        settings = {
-            "coordinator_address": options.coordinator,
-            "coordinator_bind_address": options.coordinator,  # Not every interface.
-            "num_processes": options.processes,
-            "process_id": options.process_id,
-            "cluster_detection_method": "deactivate",
-        }
-    # Gloo prints to standard output, so that now goes to standard error and results to a copy.
-    sys.stdout = os.fdopen(os.dup(1), "w", errors="replace")
-    os.dup2(2, 1)
-    try:
-        jax.distributed.initialize(**settings)
-    except ValueError:
-        raise ValueError(
-            "--distributed found no cluster: give --coordinator, --processes and --process-id"
-        ) from None
-    choose_device(options.device)
-    return jax.process_index() == 0
+    if "persistent compilation cache" not in str(warning):
+        shown(warning, *details)
+    elif torn := re.match(r"Error reading .*? entry for '([\w.-]+)'", str(warning)):
+        with contextlib.suppress(OSError):
+            folder = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+            for entry in folder.glob(f"{torn[1]}-*-cache"):
+                entry.unlink()

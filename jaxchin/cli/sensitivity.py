@@ -1,8 +1,10 @@
 """jaxchin sensitivity"""
 
+import dataclasses
 import functools
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +13,13 @@ import jaxchin as jc
 from jaxchin.cli import samples as sampling
 from jaxchin.cli.analyses import VIEWS
 from jaxchin.cli.commands import Sensitivity
+from jaxchin.cli.devices import TINY, Work, choose_device, is_tiny, join_processes
 from jaxchin.cli.job import Job, gets_sobol_indices
 from jaxchin.cli.laws import repeating
 from jaxchin.cli.output import Answer, Section, check_rows, emit, format_of, joined
 from jaxchin.cli.question import INPUTS, Serving, costing, goal_named, settle, varied
 from jaxchin.cli.recipes import multipliers
-from jaxchin.cli.runtime import choose_device, join_processes
+from jaxchin.cli.runtime import thread_settings
 from jaxchin.core.tabular import Columns
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.uncertainty.study import check_size
@@ -24,6 +27,17 @@ from jaxchin.uncertainty.study import check_size
 DEFAULT_BUDGETS = [1e20, 1e21, 1e22, 1e23, 1e24, 1e25, 1e26]
 # The least that a row takes on disk, in the most compact format.
 ROW_BYTES = 24
+# Each analysis's price for one solve of the power law in float64. Any other law's takes longer.
+WORK = {
+    "bands": Work(6e-8, 1.0),
+    "size": Work(4e-7, 4.0),
+    "regret": Work(1.5e-7, 1.5),
+    "drivers": Work(3e-7, 3.0),
+    "elasticities": Work(0.0, 1.0),
+    "speedup": Work(1.2e-7, 1.0),
+    "solves": Work(0.0, 1.0),  # Writing its rows takes far longer, wherever they are solved.
+}
+SEARCHED = 10
 
 
 def run(options: Sensitivity) -> None:
@@ -38,7 +52,8 @@ def run(options: Sensitivity) -> None:
         goal, options.budgets = "budgets", DEFAULT_BUDGETS
     points = len(getattr(options, goal)) * len(serving.output)
     check_size(sampling.count_of(from_file, options), points)
-    devices = choose_device(options.device, sampling.count_of(from_file, options) * points)
+    work = _work(options, names, sampling.count_of(from_file, options) * points)
+    devices = choose_device(options.device, work)
 
     estimates = sampling.estimates_of(options, from_file)
     jobs, notes = [], list[str]()
@@ -52,7 +67,7 @@ def run(options: Sensitivity) -> None:
         jobs.append(Job(options, drawn, count, serving, devices, notes))
     notes += sampling.describe_inputs(options) + serving.assumptions(bool(options.context))
 
-    def blocks_of(name: str) -> Iterator[Columns]:
+    def blocks_of(name: str, notes: list[str]) -> Iterator[Columns]:
         if name == "speedup":
             baseline, *others = (job.estimate for job in jobs)
             question = serving.questions(options, jobs[0].count)[0][0] | {
@@ -61,9 +76,11 @@ def run(options: Sensitivity) -> None:
             yield multipliers(others, baseline, question, options.quantiles, notes)
             return
         for job in jobs:
-            yield from job.tables(name, leads)
+            yield from dataclasses.replace(job, notes=notes).tables(name, leads)
 
-    tables: dict[str, Iterable[Columns]] = {name: blocks_of(name) for name in names}
+    tables: dict[str, Iterable[Columns]] = {name: blocks_of(name, notes) for name in names}
+    if is_tiny(work) and devices is None:
+        tables = _side_by_side(blocks_of, names, notes)
     if not leads:
         for blocks in tables.values():
             for _ in blocks:  # Every process takes part in every block.
@@ -75,6 +92,30 @@ def run(options: Sensitivity) -> None:
         tables = {name: [table] for name, table in whole.items()}
     sections = [Section(n, tables[n], functools.partial(VIEWS[n], options)) for n in names]
     emit(Answer(estimates, sections, notes), options)
+
+
+def _work(options: Sensitivity, names: list[str], solves: int) -> Work:
+    searched = options.context or options.unique_tokens or options.budget_covers == "training"
+    solves *= len(options.law or [0]) * len(options.params or [0]) * (SEARCHED if searched else 1)
+    # Printing every solve is no tiny job, though a GPU would not shorten it.
+    seconds = sum(WORK[name].on_one_core for name in names) * solves + TINY * ("solves" in names)
+    return Work(seconds, sum(WORK[name].compiling for name in names))
+
+
+def _side_by_side(
+    blocks_of: Callable[[str, list[str]], Iterator[Columns]], names: list[str], notes: list[str]
+) -> dict[str, Iterable[Columns]]:
+    """Every analysis at once. A small job is nearly all compiling, which can share the cores."""
+
+    def whole(name: str) -> tuple[list[Columns], list[str]]:
+        own: list[str] = []
+        with thread_settings():
+            return list(blocks_of(name, own)), own
+
+    with ThreadPoolExecutor() as pool:
+        found = dict(zip(names, pool.map(whole, names), strict=True))
+    notes += [note for _, own in found.values() for note in own]
+    return {name: blocks for name, (blocks, _) in found.items()}
 
 
 def _analyses(options: Sensitivity) -> list[str]:

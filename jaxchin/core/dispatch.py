@@ -61,7 +61,10 @@ def kernel(
             for name, value in arguments.items()
         }
         result = on_arrays(static, jax.device_put(arguments, device) if device else arguments)
-        return jax.device_put(jax.tree.map(lambda part: shortened(part, shape), result), device)
+        parts, structure = jax.tree.flatten(result)
+        cut = {i: shortened(part, shape) for i, part in enumerate(parts) if part.size > 1}
+        cut = jax.device_put(cut, device)
+        return jax.tree.unflatten(structure, [cut.get(i, part) for i, part in enumerate(parts)])
 
     return call
 

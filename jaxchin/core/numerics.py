@@ -24,6 +24,36 @@ def _log_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arra
 
 
 @jax.custom_jvp
+def log_add(first: Array, second: Array) -> Array:
+    """ln(e^first + e^second), of which one may be -inf. Its derivatives reuse its one exp."""
+    return jnp.maximum(first, second) + jnp.log(1 + jnp.exp(-jnp.abs(first - second)))
+
+
+@log_add.defjvp
+def _log_add_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    share, rest = _shares(primals[0] - primals[1])
+    return log_add(*primals), share * tangents[0] + rest * tangents[1]
+
+
+@jax.custom_jvp
+def _shares(log_odds: Array) -> tuple[Array, Array]:
+    small = jnp.exp(-jnp.abs(log_odds))
+    major = 1 / (1 + small)
+    return jnp.where(log_odds > 0, major, small * major), jnp.where(
+        log_odds > 0, small * major, major
+    )
+
+
+@_shares.defjvp
+def _shares_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    share, rest = _shares(*primals)
+    moved = share * rest * tangents[0]
+    return (share, rest), (moved, -moved)
+
+
+@jax.custom_jvp
 def with_derivative_of(value: Array, stand_in: Array) -> Array:
     """`value`, with every derivative of `stand_in`, which is computed only if one is taken."""
     return value

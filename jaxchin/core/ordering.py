@@ -135,6 +135,13 @@ def _buffer_callback() -> Any:
 
 def _fill(_: Any, *buffers: Any) -> None:
     out, values, ranks = (array.reshape(-1, array.shape[-1]) for array in map(np.asarray, buffers))
+    # Padding is NaN in every row, and NumPy selects faster among numbers alone.
+    padding = int(np.isnan(values[0, ::-1]).argmin())
+    if padding and np.isnan(values[:, -padding:]).all():
+        width = values.shape[1] - padding
+        _fill(None, out, values[:, :width], np.minimum(ranks, width - 1))
+        out[ranks >= width] = np.nan
+        return
     rows = max(1, VALUES_PER_TASK // values.shape[1])
 
     def fill_rows(start: int) -> None:

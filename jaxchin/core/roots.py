@@ -18,6 +18,8 @@ MOST_STEPS = 160
 SECANT_STEPS = 8
 # Only two points this close give the slope well enough to judge convergence by.
 NEAR = 0.05
+# Where a bowl is nearly flat, a longer step would overshoot by far.
+LONGEST_STEP = 4.0
 
 
 class Root(NamedTuple):
@@ -121,23 +123,37 @@ def rising_root(
     return Root(lax.stop_gradient(end.x), end.outcome == FOUND, end.outcome == PINNED)
 
 
-def convex_root(function: Function, start: Array, most: Array, active: Array) -> Root:
-    """The greater root of a convex function, by Newton's method, which then needs no safeguard."""
-    tolerance = float(jnp.finfo(start.dtype).eps) ** 0.5 * 3
+def convex_root(function: Function, most: Array, active: Array) -> Root:
+    """The root above 0 of a convex function that is negative there.
+
+    Each step goes to the greater root of the parabola that touches the function, which triples
+    the digits as Halley's method does, and also works from the bottom of a bowl.
+    """
+    tolerance = float(jnp.finfo(most.dtype).eps) ** (1 / 3) * 4
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        x, last, count = state
-        value, slope = jax.jvp(function, (x,), (jnp.ones_like(x),))
-        moved = jnp.minimum(x + jnp.where(slope > 0, jnp.minimum(-value / slope, 4), 1), most)
-        moved = jnp.where(last > tolerance, moved, x)
-        return moved, jnp.abs(moved - x), count + 1
+        x, running, count = state
+        one = jnp.ones_like(x)
+        (value, slope), (_, bend) = jax.jvp(
+            lambda at: jax.jvp(function, (at,), (one,)), (x,), (one,)
+        )
+        rise = slope + jnp.sqrt(jnp.maximum(slope * slope - 2 * value * bend, 0))
+        step = jnp.where(rise > 0, -2 * value / rise, LONGEST_STEP)
+        moved = jnp.clip(x + jnp.minimum(step, LONGEST_STEP), x / 4, most)
+        moved = jnp.where(running > 0, moved, x)
+        unsettled = jnp.abs(moved - x) > tolerance * jnp.minimum(moved, 1)
+        return moved, unsettled.astype(x.dtype), count + 1
 
     def unfinished(state: tuple[Array, Array, Array]) -> Array:
-        return (state[1] > tolerance).any() & (state[2] < MOST_STEPS)
+        return (state[1].max() > 0) & (state[2] < MOST_STEPS)
 
-    first = jnp.minimum(start, most), jnp.where(active, jnp.ones_like(start), 0), jnp.int32(0)
-    x, last, _ = lax.stop_gradient(while_loop(unfinished, advance, lax.stop_gradient(first)))
-    return Root(x, active & (last <= tolerance) & (x < most), active & (x >= most))
+    first = (
+        jnp.zeros_like(most),
+        jnp.broadcast_to(active, most.shape).astype(most.dtype),
+        jnp.int32(0),
+    )
+    x, running, _ = lax.stop_gradient(while_loop(unfinished, advance, lax.stop_gradient(first)))
+    return Root(x, active & (running == 0) & (x < most), active & (x >= most))
 
 
 def with_root_derivative(function: Function, x: Array, found: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.domains import NonNegative, Positive
-from jaxchin.core.numerics import log
+from jaxchin.core.numerics import log, log_add
 from jaxchin.core.records import record
 from jaxchin.laws.base import LossLaw
 
@@ -74,7 +74,7 @@ class Law(LossLaw):
 
     def _log_sum(self, size_term: Array, data_term: Array) -> Array:
         """ln(L - E) from the terms' logarithms. The terms to the power 1/k would overflow."""
-        return self.k * jnp.logaddexp(size_term * (1 / self.k), data_term * (1 / self.k))
+        return self.k * log_add(size_term * (1 / self.k), data_term * (1 / self.k))
 
     def _sum(self, size_term: Array, data_term: Array) -> Array:
         if self.coupled:

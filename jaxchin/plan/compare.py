@@ -9,13 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.dispatch import kernel
-from jaxchin.core.numerics import Numbers, log
+from jaxchin.core.numerics import Numbers, log, with_derivative_of
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw, as_law
 from jaxchin.laws.power import REFIT
 from jaxchin.plan.chosen import PLAN, posed
+from jaxchin.solve.answer import Pair
 from jaxchin.solve.problem import Problem
 from jaxchin.solve.split import Status
 from jaxchin.solve.target import solve_any, solve_for_loss
@@ -82,28 +83,27 @@ def shortfall(problem: Problem, params: Array, tokens: Array, valid: Array) -> C
     problem = problem._replace(law=problem.law.without_floor())
     loss = problem.law.loss_at(log(params), log(tokens))
     best = solve_any(problem)
-    size, data = (log(jnp.where(best.ok, count, 1)) for count in (best.params, best.tokens))
-    wasted, solved = waste_of(
-        problem, log(params), log(tokens), (size, data), problem.log_flops(size, data)
-    )
+    counts = [jnp.where(best.ok, count, 1) for count in (best.params, best.tokens)]
+    near = log(counts[0]), log(counts[1])
+    wasted, solved = waste_of(problem, (params, tokens), near, (counts[0], counts[1]))
     values = loss - best.loss, wasted
     known = valid & best.ok & solved
     return Comparison(*(jnp.where(known, jnp.where(v > 0, v, 0), jnp.nan) for v in values))
 
 
-def waste_of(
-    problem: Problem, size: Array, data: Array, near: tuple[Array, Array], log_spent: Array
-) -> tuple[Array, Array]:
+def waste_of(problem: Problem, plan: Pair, near: Pair, spent: Pair) -> tuple[Array, Array]:
     """The share of some FLOPs that the cheapest way to a plan's loss saves, and if it was found.
 
-    `size` and `data` are the plan's ln N and ln D.
+    `plan` and `spent` are an (N, D), and `near` is an (ln N, ln D) to search from.
     """
-    target = problem._replace(budget=None, target_loss=problem.law.loss_at(size, data))
+    target = problem._replace(budget=None, target_loss=problem.law.loss_at(*map(log, plan)))
     cheapest = solve_for_loss(target, near)
     # A plan at both caps is the only way to its loss, which rounding can put out of reach.
-    size, data = (
-        jnp.where(cheapest.ok, log(jnp.where(cheapest.ok, found, 1)), own)
-        for found, own in ((cheapest.params, size), (cheapest.tokens, data))
+    found = cheapest.params, cheapest.tokens
+    least = [jnp.where(cheapest.ok, *pair) for pair in zip(found, plan, strict=True)]
+    logs = (problem.log_flops(*map(log, counts)) for counts in (least, spent))
+    # The quotient is quicker, and the logarithms' derivatives cannot overflow.
+    wasted = with_derivative_of(
+        1 - problem.flops(*least) / problem.flops(*spent), -extra_cost(*logs)
     )
-    solved = cheapest.status != Status.NOT_CONVERGED.code
-    return -extra_cost(problem.log_flops(size, data), log_spent), solved
+    return wasted, cheapest.status != Status.NOT_CONVERGED.code

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxchin.core.numerics import count_true, finite_log, log
+from jaxchin.core.numerics import count_true, finite_log
 from jaxchin.core.ordering import at_least, select, traced_to
 from jaxchin.core.roots import HARMLESS, convex_root, rising_root, with_root_derivative
 from jaxchin.laws.base import LOG_PLENTY
@@ -53,12 +53,11 @@ def _ends(
             share = climbed(distance)
             return jnp.sign(share) * jnp.sqrt(jnp.abs(share)) - 1
 
-        room, start = side * (limits[side > 0] - centre), jnp.full_like(centre, reach)
+        room = side * (limits[side > 0] - centre)
         if convex:
-            start /= jnp.maximum(outside(start) + 1, 0.1)
-            root = convex_root(lambda distance: climbed(distance) - 1, start, room, counted)
+            root = convex_root(lambda distance: climbed(distance) - 1, room, counted)
         else:
-            known = jnp.zeros_like(centre), jnp.full_like(centre, -1)
+            start, known = jnp.full_like(centre, reach), (0 * centre, jnp.full_like(centre, -1))
             root = rising_root(outside, start, (0.0, room), known, active=counted)
         found = centre + side * jnp.where(counted, root.x, 0)
         smooth = with_root_derivative(lambda point: climb(given, point) - 1, found, root.found)
@@ -78,11 +77,8 @@ def _by_waste(
 
     def climb(given: tuple[Problem, Array], size: Array) -> Array:
         problem, waste = given
-        data = log(problem.allowed_tokens(jnp.exp(size)))
-        return (
-            waste_of(problem, size, data, (near[0], near[1]), problem.log_flops(size, data))[0]
-            / waste
-        )
+        plan = jnp.exp(size), problem.allowed_tokens(jnp.exp(size))
+        return waste_of(problem, plan, (near[0], near[1]), plan)[0] / waste
 
     most = LOG_PLENTY if problem.max_params is None else finite_log(problem.max_params)
     return *_ends(climb, (problem, waste), near[0], (0.0, most), counted, waste), counted

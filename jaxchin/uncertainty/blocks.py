@@ -19,7 +19,7 @@ from jaxchin.uncertainty.study import most_padded, samples_of
 
 GRID_ARGUMENTS = ("params", "budgets", *QUESTION)
 # About a fifth of a second of bands on a CPU.
-CHUNKS_PER_BLOCK = 64
+CHUNKS_PER_BLOCK = 16
 # Every solve is a row of a table, which takes far longer to write than to find.
 SOLVES_PER_BLOCK = 2**18
 

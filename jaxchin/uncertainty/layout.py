@@ -6,7 +6,6 @@ Only the grid is divided, never the samples: quantiles stay exact and devices ne
 import functools
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -17,14 +16,16 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxchin.core.inputs import whole_number
 from jaxchin.core.padding import home_of, on_host, standard_length
-from jaxchin.core.resources import cores, memory_of, out_of_memory
+from jaxchin.core.resources import memory_of, out_of_memory
 from jaxchin.uncertainty.study import ARRAYS_PER_CHUNK, Study
 
 # A function of a chunk, and any further arguments, which are compiled in.
 Summary: TypeAlias = tuple[Any, ...]
 
 # Solves in a chunk: what stays in a CPU's cache, and what keeps an accelerator busy.
-CPU_CHUNK, ACCELERATOR_CHUNK = 2**18, 2**26
+CPU_CHUNK, ACCELERATOR_CHUNK = 9 * 2**17, 2**26
+# Each call from Python costs as much as a twentieth of a chunk.
+CHUNKS_PER_BATCH = 16
 # A chunk that finds too little memory free is tried again this many times smaller.
 SHRINK = 4
 
@@ -89,38 +90,48 @@ def _of_chunk(summary: Summary, chunk: Study) -> Any:
     return summary[0](chunk, *summary[1:])
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _of_chunks(summary: Summary, batch: Study, used: Array) -> Any:
+    """For a grid of shape (chunks, rows, 1). Only the first `used` chunks are worked on."""
+
+    def of_chunk(index: Any) -> Any:
+        return _of_chunk(summary, batch._replace(grid={k: v[index] for k, v in batch.grid.items()}))
+
+    def fill(index: Array, results: Any) -> Any:
+        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, of_chunk(index))
+
+    if (chunks := batch.shape[0]) == 1:
+        return jax.tree.map(lambda part: part[None], of_chunk(0))
+    shapes = jax.eval_shape(lambda: of_chunk(0))
+    blank = jax.tree.map(lambda part: jnp.zeros((chunks, *part.shape), part.dtype), shapes)
+    return lax.fori_loop(0, used, fill, blank)
+
+
 def _from_host(summary: Summary, study: Study, most_rows: int) -> tuple[dict[str, Array], Any]:
-    """A loop in Python over chunks of a standard size, so that a new grid compiles nothing."""
+    """A loop in Python over batches of a standard shape, so that a new grid compiles nothing."""
     shape, device = study.shape, home_of(study)
     points = math.prod(shape)
     rows = min(most_rows, standard_length(points, ratio=4))
+    chunks = CHUNKS_PER_BATCH if rows == most_rows else 1
     grid = {name: np.broadcast_to(values, shape) for name, values in study.grid.items()}
-    rest = jax.device_put(study._replace(grid={}), device)
+    rest = study._replace(grid={})
+    if device or points > chunks * rows:
+        rest = jax.device_put(rest, device)
 
-    def chunk(start: int) -> Study:
-        places = np.minimum(np.arange(start, start + rows), points - 1)[:, None]
-        return rest._replace(grid={name: values.flat[places] for name, values in grid.items()})
+    def of_batch(start: int) -> Any:
+        places = np.arange(start, start + chunks * rows).clip(max=points - 1)
+        batch = {k: values.flat[places].reshape(chunks, rows, 1) for k, values in grid.items()}
+        used = np.int32(min(chunks, math.ceil((points - start) / rows)))
+        return jax.device_get(_of_chunks(summary, rest._replace(grid=batch), used))
 
-    if points <= rows:
-        results = [jax.device_get(_of_chunk(summary, chunk(0)))]
-    else:
-        # Compiled here, since JAX's settings belong to a thread.
-        compiled = _of_chunk.lower(summary, chunk(0)).compile()
-        double = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-
-        def run(start: int) -> Any:
-            with jax.enable_x64(double):
-                return jax.device_get(compiled(chunk(start)))
-
-        # Much of a chunk runs on one core. An accelerator holds one chunk at a time.
-        with ThreadPoolExecutor(cores() if rest.count.device.platform == "cpu" else 1) as pool:
-            results = list(pool.map(run, range(0, points, rows)))
+    results = map(of_batch, range(0, points, chunks * rows))
     whole = jax.tree.map(lambda *parts: _gathered(np, np.concatenate(parts), shape), *results)
     return jax.device_put((grid, whole), device)
 
 
-def _gathered(xp: Any, rows: Any, shape: tuple[int, ...]) -> Any:
-    return xp.moveaxis(rows[: math.prod(shape)], 0, -1).reshape((*rows.shape[1:], *shape))
+def _gathered(xp: Any, chunks: Any, shape: tuple[int, ...]) -> Any:
+    rows = chunks.reshape(-1, *chunks.shape[2:])[: math.prod(shape)]
+    return xp.moveaxis(rows, 0, -1).reshape((*rows.shape[1:], *shape))
 
 
 def _mesh(study: Study, layout: Layout) -> Any:
@@ -172,6 +183,4 @@ def _as_one_program(
             each_chunk, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
         )
     result = each_chunk(study._replace(grid={}), placed(jax.tree.map(divide, grid), split))
-    return grid, jax.tree.map(
-        lambda part: _gathered(jnp, part.reshape(-1, *part.shape[2:]), shape), placed(result, whole)
-    )
+    return grid, jax.tree.map(lambda part: _gathered(jnp, part, shape), placed(result, whole))

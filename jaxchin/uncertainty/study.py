@@ -45,7 +45,7 @@ class Study(NamedTuple):
     """
 
     samples: LossLaw
-    grid: dict[str, Array]
+    grid: dict[str, Numbers]
     options: dict[str, Any]
     cost: CostModel
     per_sample: dict[str, Array]
