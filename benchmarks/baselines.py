@@ -1,6 +1,7 @@
 """What people would write without the library, written to be fast."""
 
 import itertools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -70,20 +71,19 @@ def numpy_bands(law, budgets, served, quantiles):
     return [np.quantile(values, quantiles, axis=1, overwrite_input=True) for values in outputs]
 
 
-def loop_of_newton(laws, targets, served):
-    """The tokens that reach each target most cheaply, by the root of Sardana et al. 2024."""
-
-    def solve(e, a, b, alpha, beta, target):
-        def excess(x):
-            return b * np.exp(-beta * x) * (1 + beta / alpha * (1 + served / 3 * np.exp(-x)))
-
-        def slope(x):
-            return -beta * excess(x) - b * beta / alpha * served / 3 * np.exp(-(1 + beta) * x)
-
-        start = np.log(b * (1 + beta / alpha) / (target - e)) / beta
-        return np.exp(optimize.newton(lambda x: excess(x) + e - target, start, slope, tol=1e-6))
-
-    return np.array([[solve(*law, target) for target in targets] for law in laws])
+def python_optimum(e, a, b, alpha, beta, budget, served):
+    """The same steps on plain floats, for one budget."""
+    k = math.log(beta * b / (alpha * a)) - (alpha + beta) * math.log(served / 3)
+    k += alpha * math.log(budget / 6)
+    u = k / (alpha + beta if k > 0 else 1 + beta)
+    for _ in range(2):
+        total = 1 + math.exp(u)
+        share = (1 - alpha) * (total - 1) / total
+        error, slope = (1 + beta) * u - (1 - alpha) * math.log(total) - k, (1 + beta) - share
+        u -= error / (slope + 0.5 * error * share / (total * slope))
+    tokens = served / 3 * math.exp(u)
+    params = budget / (6 * tokens + 2 * served)
+    return params, tokens, e + a * params**-alpha + b * tokens**-beta
 
 
 def huber_and_gradient(point, log_params, log_tokens, log_loss, weights):
@@ -99,12 +99,19 @@ def huber_and_gradient(point, log_params, log_tokens, log_loss, weights):
     return weights @ (pull * (residual - pull / 2)), np.array(gradient)
 
 
-def paper_starts():
-    """Hoffmann et al.'s grid of 4,500."""
-    exponents, constants = np.linspace(0, 2, 5), np.linspace(0, 25, 6)
-    return list(
-        itertools.product(np.linspace(-1, 1, 5), constants, constants, exponents, exponents)
-    )
+def _additive_parts(point, log_params, log_tokens):
+    e, a, b, alpha, beta = point
+    return np.exp(e), np.exp(a - alpha * log_params), np.exp(b - beta * log_tokens)
+
+
+def additive_errors(point, log_params, log_tokens, log_loss):
+    return np.log(sum(_additive_parts(point, log_params, log_tokens))) - log_loss
+
+
+def additive_jacobian(point, log_params, log_tokens, log_loss):
+    floor, size, data = _additive_parts(point, log_params, log_tokens)
+    columns = np.full_like(size, floor), size, data, -size * log_params, -data * log_tokens
+    return (np.array(columns) / (floor + size + data)).T
 
 
 def scipy_fit(start, logs, weights, method, **options):

@@ -120,7 +120,7 @@ def main():
             jc.fit(*simulated(240), method=method, samples=4000)
         largest = max(calls, key=lambda call: sum(map(np.size, jax.tree.leaves(call))))
         with jax.enable_x64(True):
-            report(f"fit, {method}, 240 runs", one, descent._descend, largest)
+            report(f"fit, {method}, 240 runs", one, descent._descend.__wrapped__, largest)
 
 
 if __name__ == "__main__":

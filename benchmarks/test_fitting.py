@@ -1,5 +1,6 @@
 import functools
 
+import jax
 import numpy as np
 import pytest
 from jax.tree_util import Partial
@@ -28,18 +29,28 @@ def test_point_fit(timed):
     assert not timed("point fit", lambda: hoffmann(*RUNS, samples=0), rounds=25).problems
 
 
-def test_scipy_starts(small, timed):
-    """A random tenth of the paper's starts, with L-BFGS-B as in the paper."""
-    starts = np.random.default_rng(0).permutation(baselines.paper_starts())[: 45 if small else 450]
+def least_squares(errors, jacobian, starts):
+    """The least Huber loss from any of the starts."""
+    options = {"args": LOGS, "loss": "huber", "f_scale": baselines.DELTA, "x_scale": "jac"}
+    with np.errstate(all="ignore"):
+        return min(optimize.least_squares(errors, s, jacobian, **options).cost for s in starts)
 
-    def run():
-        return np.nanmin(
-            [baselines.scipy_fit(s, LOGS, np.ones(ROWS), "L-BFGS-B").fun for s in starts]
-        )
 
-    best = timed("4,500 SciPy starts", run, len(starts) / 4500, 1, compiles=False)
+def test_least_squares_from_the_librarys_starts(timed):
+    runs = Runs.of(*RUNS)
+    chart = Hoffmann(Form.of("chinchilla", {}, False, runs), runs, baselines.DELTA).chart
+    law = jax.vmap(chart.coefficients)(chart.starts(runs))
+    floor = np.maximum(law["E"], 1e-3)
+    starts = np.transpose([*np.log([floor, law["A"], law["B"]]), law["alpha"], law["beta"]])
+    functions = baselines.additive_errors, baselines.additive_jacobian
+    best = timed(
+        "least_squares, same starts",
+        lambda: least_squares(*functions, starts),
+        rounds=5,
+        compiles=False,
+    )
     ours = hoffmann(*RUNS, samples=0).objective
-    assert ours * (1 - 1e-9) <= best <= ours * 1.02
+    assert ours * (1 - 1e-9) <= best <= ours * 1.001
 
 
 def test_resamples(resamples, timed):
@@ -119,16 +130,9 @@ def test_least_squares_from_the_same_starts(timed):
     runs = Runs.of(*RUNS)
     chart = Hoffmann(Form.of(OWN_FORM, {}, False, runs), runs, baselines.DELTA).chart
     starts = np.log(np.abs(chart.origin * np.sinh(chart.starts(runs))))
-    options = {"args": LOGS, "loss": "huber", "f_scale": baselines.DELTA, "x_scale": "jac"}
-
-    def run():
-        functions = baselines.outer_power_errors, baselines.outer_power_jacobian
-        with np.errstate(all="ignore"):
-            return min(
-                optimize.least_squares(functions[0], s, functions[1], **options).cost
-                for s in starts
-            )
-
-    best = timed("SciPy least_squares", run, rounds=5, compiles=False)
+    functions = baselines.outer_power_errors, baselines.outer_power_jacobian
+    best = timed(
+        "SciPy least_squares", lambda: least_squares(*functions, starts), rounds=5, compiles=False
+    )
     ours = hoffmann(*RUNS, form=OWN_FORM, samples=0).objective
     assert ours * (1 - 1e-9) <= best <= ours * 1.001

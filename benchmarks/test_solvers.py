@@ -123,12 +123,19 @@ def test_target_loss(grid, timed):
     assert_allclose(jc.loss(split.params[:8], split.tokens[:8], laws[:8]), split.loss[:8], 1e-5)
 
 
-def test_loop_of_newton(grid, timed):
-    laws, budgets = grid()
-    laws, targets = laws[:16], targets_like(budgets)[:: len(budgets) // 16]
-    arguments = rows(laws), targets.tolist(), SERVED
-    found = timed("loop of SciPy newton", lambda: baselines.loop_of_newton(*arguments), 16 * 16)
-    assert_allclose(found, jc.split_for_loss(targets, laws, inference_tokens=SERVED).tokens, 3e-5)
+@pytest.mark.parametrize("goal", ["budget", "target loss"])
+def test_numba(goal, grid, timed):
+    kernels = pytest.importorskip("benchmarks.numba_baselines", reason="needs the peers extra")
+    laws, budgets = jax.device_get(grid())
+    kernel, solve, asked = {
+        "budget": (kernels.optimum, jc.optimal_split, budgets),
+        "target loss": (kernels.cheapest, jc.split_for_loss, np.asarray(targets_like(budgets))),
+    }[goal]
+    given = *(np.ravel(values) for values in vars(laws).values()), asked, np.float32(SERVED)
+    found = timed(f"Numba, {goal}", lambda: kernel(*given), cells(laws, budgets))
+    split = solve(asked, laws, inference_tokens=SERVED)
+    for theirs, ours in zip(found, (split.params, split.tokens, split.loss), strict=False):
+        assert_allclose(theirs.T, ours, 1e-4)
 
 
 def test_nested_vmap(grid, timed):
@@ -154,11 +161,21 @@ def test_scalar_call(timed):
         assert_allclose(timed("scalar call", call, calls=500), 5.011131e10, 1e-5)
 
 
+def test_plain_python(timed):
+    given = *vars(jc.REFIT).values(), 5.76e23, SERVED
+    found = timed("plain Python", lambda: baselines.python_optimum(*given)[0], calls=500)
+    assert_allclose(found, 5.011131e10, 1e-5)
+
+
+def plain_formula(c, params, tokens):
+    return c["E"] + c["A"] / params ** c["alpha"] + c["B"] / tokens ** c["beta"]
+
+
 @pytest.mark.parametrize("precision", [np.float32, np.float64])
 def test_accuracy(precision, report):
     law = jc.Law(*(OPTIMA[name].astype(precision) for name in vars(jc.REFIT)))
     budget, served = (OPTIMA[name].astype(precision) for name in ("budget", "inference_tokens"))
-    own = jax.tree_util.Partial(lambda law, params, tokens: law(params, tokens), law)
+    own = jax.tree_util.Partial(plain_formula, vars(law))
     for name, given, method in [
         *((m, law, m) for m in METHODS),
         ("own law", own, None),
@@ -172,6 +189,9 @@ def test_accuracy(precision, report):
             f"Error in N and D, {name}, {precision.__name__}: median {np.median(errors):.0e}, "
             f"largest {errors.max():.0e}, on {optimal.sum()} of 600 optima"
         )
-        single, double = TOLERANCES[method or "exact"] if name != "own law, sweep" else (0.1, 1e-5)
-        assert errors.max() < (single if precision is np.float32 else double)
+        limit = TOLERANCES[method or "exact"][precision is np.float64]
+        if name == "own law, sweep":  # Losses alone cannot place the bottom of the flattest bowls.
+            assert np.quantile(errors, 0.9) < limit
+            limit = (0.1, 1e-5)[precision is np.float64]
+        assert errors.max() < limit
         assert optimal.sum() >= (590 if given is own and precision is np.float32 else 600)

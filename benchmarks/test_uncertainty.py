@@ -38,6 +38,15 @@ def test_numpy_bands(study, timed):
     assert_allclose(found, [bands.params, bands.tokens, bands.tokens_per_param, bands.loss], 5e-5)
 
 
+def test_numba_bands(study, timed):
+    kernels = pytest.importorskip("benchmarks.numba_baselines", reason="needs the peers extra")
+    laws, budgets, cells = jax.device_get(study)
+    arguments = list(vars(laws).values()), budgets, np.float32(SERVED), QUANTILES
+    found = timed("Numba bands", lambda: kernels.bands(*arguments), cells, 5)
+    bands = bands_of(laws, budgets)
+    assert_allclose(found, [bands.params, bands.tokens, bands.tokens_per_param, bands.loss], 5e-5)
+
+
 @pytest.mark.parametrize(
     ("name", "shape"), [("billion-cell", (16_384, 65_536)), ("million-sample", (10**6, 16))]
 )

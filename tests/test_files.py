@@ -164,6 +164,7 @@ def test_quantities():
     texts = "70B", "1.4t", "5.76e23", "1,500,000", "2.5 million", "1_000", "1e3K"
     assert list(map(parse_quantity, texts)) == [7e10, 1.4e12, 5.76e23, 1.5e6, 2.5e6, 1e3, 1e6]
     assert parse_list("0, 100, 200,1e3:1e5:3") == pytest.approx([0, 100, 200, 1e3, 1e4, 1e5])
+    assert parse_list("0,100B") == [0, 1e11]
     for text in ("", "B", "nan", "1e999", "1,000T", "1:2", "0:1:3", "1:2:1e9", "1,,2"):
         with pytest.raises(ValueError, match=r"number|large|range"):
             parse_list(text)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -36,3 +38,33 @@ def test_serving_draws_on_the_axes_given_and_keeps_a_load_of_zero():
         [[0, 7.22487e10], [1e12, 5.011131e10], [1e13, 1.578904e10]],
         1e-5,
     )
+
+
+def test_a_small_ladders_axes_are_its_own_and_the_legend_covers_nothing():
+    bands = jc.sensitivity(oracles.scattered_laws(301), np.geomspace(1e17, 1e20, 7))
+    ax = jc.plot.frontier(bands, fitted_range=jc.preset().fitted_range)
+    assert ax.get_xlim()[1] < 2e20
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().y0 >= ax.get_window_extent().y1
+
+
+def test_the_tick_at_zero_keeps_clear_of_the_next():
+    ax = jc.plot.serving(
+        jc.optimal_split(1e25, inference_tokens=np.r_[0, np.geomspace(1e8, 1e16, 9)])
+    )
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 + 5 < right.x0 for left, right in itertools.pairwise(boxes))
+
+
+def test_a_lone_safe_range_is_drawn():
+    table = {"budget": BUDGETS[:3], "quantile": [0.5] * 3, "params": [1.0] * 3}
+    ax = jc.plot.safe_sizes(
+        table | {"smallest": [0.9, np.nan, np.nan], "largest": [1.2, np.nan, np.nan]}
+    )
+    close(ax.collections[0].get_segments()[0][:, 1], [0.9, 1.2], 0)
+
+
+def test_servings_wall_does_not_flatten_the_bowl():
+    curves = jc.split_at_size(np.geomspace(1e9, 2.8799e10, 99), 5.76e23, inference_tokens=1e13)
+    assert jc.plot.bowls(curves).get_ylim()[1] < 2.25 < 2.5 < curves.loss.max()

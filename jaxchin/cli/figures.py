@@ -7,11 +7,13 @@ import numpy as np
 
 import jaxchin as jc
 from jaxchin import plot
+from jaxchin.cli.output import joined
 from jaxchin.core.tabular import Columns
 from jaxchin.estimate.estimate import Estimate
 from jaxchin.io.escaping import plot_label
 from jaxchin.io.quantities import format_count
 from jaxchin.plan.chosen import split_at_size
+from jaxchin.uncertainty.bands import QUANTILES
 
 # A drawn bowl spans this factor on each side of its optimum.
 BOWL_REACH, BOWL_POINTS = 20, 121
@@ -35,7 +37,10 @@ def title_of(table: Columns) -> str:
 
 
 def optima(table: Columns, estimate: Estimate) -> list[Callable[[Any], Any]]:
-    """N, D and D/N against the serving load if that has the more values, or else the goal."""
+    """N, D and D/N against the serving load if that has the more values, or else the goal.
+
+    Several laws also get their loss or, for a target, its cost.
+    """
     goals = table["target_loss" if "target_loss" in table else "budget"]
     by_serving = len(np.unique(table["inference_tokens"])) > len(np.unique(goals))
 
@@ -44,7 +49,31 @@ def optima(table: Columns, estimate: Estimate) -> list[Callable[[Any], Any]]:
             return lambda ax: plot.serving(table, quantity, ax)
         return lambda ax: plot.frontier(table, quantity, ax, fitted_range=estimate.fitted_range)
 
-    return list(map(panel, ("params", "tokens", "tokens_per_param")))
+    outcome = "total_flops" if "target_loss" in table else "loss"
+    compared = [outcome] * (len(set(table["law"])) > 1 and outcome in table)
+    return list(map(panel, ["params", "tokens", "tokens_per_param", *compared]))
+
+
+def with_bands(best: Columns, law: Estimate, question: dict[str, Any]) -> Columns:
+    """A table of optima as the middle quantile, between the ends of the law's bands."""
+    rows = [best | {"quantile": np.full(len(best["params"]), level)} for level in QUANTILES]
+    if law.uncertain:
+        goal: dict[str, Any] = (
+            {"budgets": best["budget"]}
+            if "budget" in best
+            else {"target_loss": best["target_loss"]}
+        )
+        served = best.get("effective_inference_tokens", best["inference_tokens"])
+        bands = jc.sensitivity(law, **goal, inference_tokens=served, **question)
+        for end in (0, -1):
+            names = (
+                "params",
+                "tokens",
+                "tokens_per_param",
+                "loss" if "budget" in best else "total_flops",
+            )
+            rows[end] |= {name: np.asarray(getattr(bands, name))[end] for name in names}
+    return joined(rows)
 
 
 def runs_panel(path: str, estimate: Estimate) -> Callable[[Any], Any]:

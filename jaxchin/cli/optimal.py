@@ -163,6 +163,16 @@ def _plot(tables: list[Columns], laws: list[Estimate], options: Optimal, path: s
 
     table = joined(tables)
     if len(tables[0]["params"]) > 1 or "budget" not in table:
+        if (
+            len(laws) > 1
+            and any(law.uncertain for law in laws)
+            and not (options.params or options.check)
+        ):
+            question = caps_of(options) | costing(options)
+            table = joined(
+                figures.with_bands(best, repeating(law, options), question)
+                for best, law in zip(tables, laws, strict=True)
+            )
         figures.save(figures.optima(table, laws[0]), path, figures.title_of(table))
         return
     curves = joined(

@@ -75,6 +75,15 @@ def nan_unless(keep: Array, value: Array) -> Array:
     return value / jnp.where(keep, jnp.ones_like(value), jnp.nan)
 
 
+def stored(values: Any) -> Any:
+    """Arrays that are computed once and kept.
+
+    For a GPU, XLA would otherwise unroll all that leads to them inside each reduction of them,
+    which takes seconds to compile.
+    """
+    return jax.lax.optimization_barrier(values)
+
+
 def positive(value: Array) -> Array:
     """Whether each element is above zero and finite."""
     return (value > 0) & (value < jnp.inf)

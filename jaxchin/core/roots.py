@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.loops import fori_loop, while_loop
+from jaxchin.core.numerics import stored
 
 Function: TypeAlias = Callable[[Array], Array]
 
@@ -142,7 +143,8 @@ def convex_root(function: Function, most: Array, active: Array) -> Root:
         moved = jnp.clip(x + jnp.minimum(step, LONGEST_STEP), x / 4, most)
         moved = jnp.where(running > 0, moved, x)
         unsettled = jnp.abs(moved - x) > tolerance * jnp.minimum(moved, 1)
-        return moved, unsettled.astype(x.dtype), count + 1
+        moved, running = stored((moved, unsettled.astype(x.dtype)))
+        return moved, running, count + 1
 
     def unfinished(state: tuple[Array, Array, Array]) -> Array:
         return (state[1].max() > 0) & (state[2] < MOST_STEPS)

@@ -35,7 +35,7 @@ def parse_list(text: str) -> list[float]:
     >>> parse_list("0,1B:100B:3")
     [0.0, 1000000000.0, 10000000000.0, 100000000000.0]
     """
-    if re.search(r"(?:^|,)\s*\d{1,3},\d{3}(?!\d)", text):
+    if re.search(r"(?:^|,)\s*[1-9]\d{0,2},\d{3}(?!\d)", text):
         raise ValueError(
             f"{text!r} could be one number or several: leave out commas between thousands, "
             "or put a space after each comma of a list"

@@ -19,7 +19,10 @@ else:
 Result: TypeAlias = Tabular | Mapping[str, Any]
 
 FORMATS = ("png", "svg", "pdf")
-PANEL_INCHES = 4.4, 3.6
+PANEL_INCHES = 4.4, 3.9
+# A band with no upper end is drawn to this many times the greatest value beside it.
+ENDLESS = 10
+MOST_TICKS = 6
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 LABELS = {
@@ -118,18 +121,26 @@ def draw_line(ax: Axes, rows: Columns, x: str, y: str, label: str, colour: str) 
         ax.annotate(format_count(point[1]), point, (8, 0), textcoords="offset points", va="center")
     if len(levels) > 1:
         band = f"{100 * levels[0]:.3g}% to {100 * levels[-1]:.3g}% of the samples"
-        draw_band(ax, middle[x], low[y], high[y], "" if label else band, colour)
+        named = band in ax.get_legend_handles_labels()[1]
+        draw_band(ax, middle[x], low[y], high[y], "" if named else band, colour)
 
 
 def draw_band(
     ax: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, label: str, colour: str
 ) -> None:
+    finite = np.r_[low, high][np.isfinite(np.r_[low, high])]
+    if not finite.size:
+        return
+    high = np.where(np.isposinf(high), ENDLESS * finite.max(), high)
+    known = np.isfinite(low) & np.isfinite(high)
+    # A point with no neighbour has no area to fill.
+    alone = known & ~np.r_[False, known[:-1]] & ~np.r_[known[1:], False]
     style: dict[str, Any] = {"color": colour, "alpha": 0.22, "label": label or None}
-    if len(x) == 1:
-        ax.vlines(x, low, high, linewidth=8, **style)
-        ax.margins(y=0.2)  # Room for the legend.
-    else:
+    if (known & ~alone).any():
         ax.fill_between(x, low, high, linewidth=0, **style)
+        style["label"] = None
+    if alone.any():
+        ax.vlines(x[alone], low[alone], high[alone], linewidth=8, **style)
 
 
 def unit_in(table: Columns) -> str:
@@ -153,8 +164,13 @@ def label_axis(ax: Axes, which: str, name: str, values: np.ndarray, unit: str = 
         return
     set_scale = getattr(ax, f"set_{which}scale")
     if (values == 0).any():
-        set_scale("symlog", linthresh=10 ** np.floor(np.log10(above_zero.min())), linscale=0.5)
-        getattr(ax, f"set_{which}lim")(0, None)
+        first, last = np.floor(np.log10([above_zero.min(), above_zero.max()]))
+        # Zero stands as far from the first tick as the ticks do from each other.
+        stride = max(1, np.ceil((last - first + 1) / MOST_TICKS))
+        set_scale("symlog", linthresh=10**first, linscale=stride)
+        getattr(ax, f"set_{which}lim")(0, 1.3 * above_zero.max())
+        axis.set_ticks([0, *10 ** np.arange(first, last + 1, stride)])
+        axis.set_ticks([], minor=True)
     else:
         set_scale("log")
         ax.autoscale_view()
@@ -171,6 +187,20 @@ def label_axis(ax: Axes, which: str, name: str, values: np.ndarray, unit: str = 
 
 
 def finish(ax: Axes) -> Axes:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", edgecolor="none", framealpha=0.85)
+    """Puts any legend above the axes, where it hides nothing, and under any title."""
+    labels = ax.get_legend_handles_labels()[1]
+    if labels:
+        title = ax.get_title()
+        ax.set_title("")
+        ax.legend(
+            title=title or None,
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=1 if max(map(len, labels)) > 26 else 2,
+            alignment="left",
+            fontsize="small",
+            frameon=False,
+            borderaxespad=0.2,
+            columnspacing=1,
+        )
     return ax

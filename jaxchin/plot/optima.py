@@ -25,6 +25,8 @@ from jaxchin.plot.canvas import (
 from jaxchin.published.models import MODELS
 
 USUAL_RATIO = 19
+# Beside a single budget, models and runs within this factor are shown.
+NEARBY = 3
 
 
 def goal_of(table: Columns) -> str:
@@ -42,8 +44,14 @@ def bowls(curves: Result, optima: Result | None = None, ax: Axes | None = None) 
     """Loss against size for each budget of a `split_at_size`, with an `optimal_split` marked."""
     ax, table = canvas(ax), table_of(curves)
     table = rows_of(table, np.isfinite(table["loss"]))
+    rims = []
     for rows, label, colour in cases(table, "law", goal_of(table), "inference_tokens"):
         draw_line(ax, rows, "params", "loss", label, colour)
+        rims.append(max(rows["loss"][rows["params"].argmin()], np.quantile(rows["loss"], 0.8)))
+    # Where serving takes nearly all the budget the loss soars, and would flatten the bowl.
+    if np.any(table.get("inference_tokens", 0)) and table["loss"].max() > max(rims):
+        margin = 0.05 * (max(rims) - table["loss"].min())
+        ax.set_ylim(table["loss"].min() - margin, max(rims) + margin)
     if optima is not None:
         best = table_of(optima)
         ax.plot(best["params"], best["loss"], "o", color="black", markersize=4, label="optimum")
@@ -62,19 +70,24 @@ def frontier(
 ) -> Axes:
     """One quantity of a `Split` or of `Bands`, against the budget or the target loss.
 
-    Against the budget, the fitted runs' compute is shaded and `models` are marked.
+    Against the budget, the fitted runs' compute is shaded and any `models` nearby are marked.
     """
     ax, table = canvas(ax), table_of(result)
     goal = goal_of(table)
     for rows, label, colour in cases(table, "law", "inference_tokens"):
         draw_line(ax, rows, goal, quantity, label, colour)
     if goal == "budget":
-        _mark_models(ax, models, quantity)
+        # Neither may stretch the axes past the budgets that were asked about.
+        reach = NEARBY if np.ptp(table[goal]) == 0 else 1
+        least, most = table[goal].min() / reach, table[goal].max() * reach
+        near = {
+            k: model for k, model in models.items() if least <= TRAINING * math.prod(model) <= most
+        }
+        _mark_models(ax, near, quantity)
         ax.margins(y=0.1)
-        if fitted_range:
-            ax.axvspan(
-                *fitted_range.flops, color="0.5", alpha=0.13, linewidth=0, label="fitted runs"
-            )
+        if fitted_range and fitted_range.flops[0] < most and fitted_range.flops[1] > least:
+            low, high = np.clip(fitted_range.flops, least, most)
+            ax.axvspan(low, high, color="0.5", alpha=0.13, linewidth=0, label="fitted runs")
     label_axis(ax, "x", goal, table[goal], unit_in(table))
     label_axis(ax, "y", quantity, table[quantity], unit_in(table))
     return finish(ax)

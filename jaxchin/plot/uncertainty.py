@@ -85,6 +85,9 @@ def safe_sizes(result: Result, ax: Axes | None = None) -> Axes:
         rows = rows_of(rows, np.argsort(rows[along]))
         low, high = (rows[end] / rows["params"] for end in ("smallest", "largest"))
         draw_band(ax, rows[along], low, high, label or "safe sizes", colour)
+        if len(unsafe := rows[along][np.isnan(low)]):
+            text = f"{label}: none safe" if label else "no size is safe"
+            ax.plot(unsafe, np.ones(len(unsafe)), "x", color=colour, label=text, zorder=3)
     ends = np.array([table[along].min(), table[along].max()])
     ax.plot(ends, [1, 1], "_-", color="black", linewidth=1, label="size to train")
     label_axis(ax, "x", along, table[along], unit_in(table))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxchin.core.numerics import Numbers, log, positive
+from jaxchin.core.numerics import Numbers, log, positive, stored
 from jaxchin.core.ordering import Positions, at_least, at_ranks
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
@@ -88,7 +88,7 @@ def summarise(chunk: Study, params: Array, probability: Array | None = None) -> 
 
     With a probability, it adds the waste that so many of the samples stay within.
     """
-    regrets = vars(per_sample(*chunk.problem.screened(), params))
+    regrets = vars(stored(per_sample(*chunk.problem.screened(), params)))
     counted = ~jnp.isnan(regrets["compute_wasted"])
     positions = Positions.of(counted, chunk.options["quantiles"])
     ranks, summary = positions.ranks, {"params": params[:, 0]}

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.inputs import fraction
-from jaxchin.core.numerics import Numbers, count_true, log
+from jaxchin.core.numerics import Numbers, count_true, log, stored
 from jaxchin.core.ordering import Positions, at_least, row_quantiles, select
 from jaxchin.core.roots import HARMLESS, rising_root, with_root_derivative
 from jaxchin.core.tabular import Parts, Tabular
@@ -128,7 +128,7 @@ def _decide(chunk: Study) -> tuple[dict[str, Array], dict[str, Array]]:
     options = chunk.options
     if problem.budget is not None:
         problem = problem._replace(law=problem.law.without_floor())
-    best = solve_any(problem)
+    best = stored(solve_any(problem))
     counted = valid & best.ok
     if problem.budget is None or "regret_quantile" in options:
         problem, best, options = _not_differentiable((problem, best, options))
@@ -136,8 +136,10 @@ def _decide(chunk: Study) -> tuple[dict[str, Array], dict[str, Array]]:
         params, own = _for_target(problem, best, options, valid & (best.ok | best.out_of_reach))
     else:
         params, own = _on_budget(problem, best, options, counted)
-    ranges = sample_ranges(problem, best, counted, options["waste"])
-    own["smallest"], own["largest"] = map(jnp.exp, widest_covered(*ranges, options["probability"]))
+    low, high = stored(sample_ranges(problem, best, counted, options["waste"]))
+    own["smallest"], own["largest"] = map(
+        jnp.exp, widest_covered(low, high, options["probability"])
+    )
     summary = summarise(chunk, params, options["probability"])
     own = {name: values[:, 0] for name, values in own.items()}
     return own | {"promised_waste": summary.pop("promised_waste")}, summary
