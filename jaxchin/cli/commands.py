@@ -46,13 +46,25 @@ class Optimal(Output, Prices, Caps, Goal, Serving, Laws, Budgets):
     )
     params: Annotated[
         list[values.Size] | None,
-        option(values.sizes, "LIST", "With a target: the tokens that these sizes need."),
+        option(
+            values.sizes,
+            "LIST",
+            "With --target-loss or --match, show the tokens that these model sizes need to get "
+            "there.",
+        ),
     ] = None
     method: Annotated[
         Literal["exact", "sweep", "gradient"] | None,
-        one_of("The solver.", "exact", "sweep", "gradient"),
+        one_of(
+            "How to find the optimum. All three give the same answer.  [default: exact]",
+            "exact",
+            "sweep",
+            "gradient",
+        ),
     ] = None
-    check: Annotated[bool, flag("--check", "Run the three solvers side by side.")] = False
+    check: Annotated[bool, flag("--check", "Run all three solvers, and fail if they disagree.")] = (
+        False
+    )
     plot: Plot = None
 
 
@@ -81,7 +93,7 @@ class Sensitivity(Output, Prices, Sampling, Caps, Goal, Serving, Laws, Budgets):
         REPEATABLE,
     ] = None
     quantiles: Annotated[
-        Sequence[float], option(values.shares, "LIST", "The bands' quantiles.")
+        Sequence[float], option(values.shares, "LIST", "The quantiles over the samples to report.")
     ] = (0.05, 0.5, 0.95)
     show: Annotated[
         list[str] | None,
@@ -92,11 +104,22 @@ class Sensitivity(Output, Prices, Sampling, Caps, Goal, Serving, Laws, Budgets):
         ),
     ] = None
     params: Annotated[
-        list[values.Size] | None, option(values.sizes, "LIST", "Show the regret of these sizes.")
+        list[values.Size] | None,
+        option(
+            values.sizes,
+            "LIST",
+            "Show the loss and the compute that training these sizes would give up against the "
+            "optimum.",
+        ),
     ] = None
     regret_quantile: Annotated[
         float | None,
-        option(values.share, "SHARE", "Minimise this quantile of regret, not its mean."),
+        option(
+            values.share,
+            "SHARE",
+            "Choose the size that gives up least at this quantile of the samples, such as 90%, "
+            "and not on average.",
+        ),
     ] = None
     plot: Plot = None
     distributed: Annotated[
@@ -104,12 +127,20 @@ class Sensitivity(Output, Prices, Sampling, Caps, Goal, Serving, Laws, Budgets):
     ] = False
     coordinator: Annotated[
         str | None,
-        option(str, "HOST:PORT", "Join other processes by hand, at process 0's address."),
+        option(
+            str,
+            "HOST:PORT",
+            "Share the job with processes that you start yourself. This is the address of process "
+            "0.",
+        ),
     ] = None
     processes: Annotated[
-        int | None, option(values.count, "N", "How many processes join by hand.")
+        int | None,
+        option(values.count, "N", "With --coordinator, the number of processes in the job."),
     ] = None
-    process_id: Annotated[int | None, option(values.whole, "N", "Which this is, from 0.")] = None
+    process_id: Annotated[
+        int | None, option(values.whole, "N", "This process's number among them, counted from 0.")
+    ] = None
 
 
 @dataclass(kw_only=True)
@@ -147,7 +178,7 @@ class Fit(Output, RunsFile):
         list[str],
         argument(
             str,
-            "FILES...",
+            "FILE",
             "Runs as CSV, TSV, Markdown, JSON, JSON Lines, Parquet or xlsx. - is standard input.",
         ),
         REPEATABLE,
@@ -166,8 +197,9 @@ class Fit(Output, RunsFile):
     method: Annotated[
         str | None,
         one_of(
-            "forecast foresees larger runs, and its samples carry the law's own error. hoffmann "
-            "is the papers' Huber fit and bootstrap.  [default: forecast]",
+            "forecast is built to predict runs larger than yours, and its samples include the "
+            "error of the law's form. hoffmann is the Chinchilla paper's Huber fit, with a "
+            "bootstrap.  [default: forecast]",
             *("forecast", "hoffmann"),
         ),
     ] = None
@@ -177,14 +209,19 @@ class Fit(Output, RunsFile):
     ] = None
     baseline: Annotated[
         str | None,
-        option(str, "VALUE", "With --by, the one to compare against.  [default: the first]"),
+        option(
+            str,
+            "VALUE",
+            "With --by, the value that the others are compared with.  [default: the first]",
+        ),
     ] = None
     budgets: Annotated[
         list[float] | None,
         option(
             values.positives,
             "LIST",
-            "Where to compare recipes, or to forecast the loss against compute.",
+            "The FLOPs at which --by compares recipes, or at which a law of compute alone "
+            "forecasts the loss.",
         ),
     ] = None
     counts: Annotated[
@@ -205,7 +242,11 @@ class Fit(Output, RunsFile):
     ] = False
     fix: Annotated[
         list[tuple[str, float]] | None,
-        option(values.assignment, "NAME=X", "Hold a coefficient. Repeatable."),
+        option(
+            values.assignment,
+            "NAME=X",
+            "Hold a coefficient at a value, such as E=1.7, and fit the rest. Repeatable.",
+        ),
         REPEATABLE,
     ] = None
     tie_exponents: Annotated[bool, flag("--tie-exponents", "Make beta equal alpha.")] = False
@@ -231,19 +272,17 @@ class Isoflop(Output, RunsFile):
     jaxchin isoflop runs.csv --budgets 1e24 --plot slices.png
     """
 
-    files: Annotated[
-        list[str], argument(str, "FILES...", "Runs, as for `jaxchin fit`."), REPEATABLE
-    ]
+    files: Annotated[list[str], argument(str, "FILE", "Runs, as for `jaxchin fit`."), REPEATABLE]
     budgets: Annotated[
         list[float] | None,
-        option(values.positives, "LIST", "Carry the result on to these budgets."),
+        option(values.positives, "LIST", "Extrapolate the best size to these budgets, in FLOPs."),
     ] = None
     floor: Annotated[
         float | None,
         option(
             values.load,
             "LOSS",
-            "For runs at one ratio: hold the floor of the loss against compute.",
+            "For runs that share one tokens-per-parameter ratio, fix the irreducible loss E.",
         ),
     ] = None
     samples: Annotated[int, option(values.count, "N", "Resamples for the intervals.")] = 1000
@@ -262,7 +301,7 @@ class Next(Output, Caps, RunsFile):
 
     files: Annotated[
         list[str] | None,
-        argument(str, "FILES...", "The runs so far. With none, it lays out a first ladder."),
+        argument(str, "FILE", "The runs so far. With none, it lays out a first ladder."),
         REPEATABLE,
     ] = None
     spend: Annotated[
@@ -301,7 +340,14 @@ class Predict(Output, Prices, Serving, Laws):
     tokens: Annotated[
         list[float] | None, argument(values.positives, "TOKENS", "Training tokens.")
     ] = None
-    level: Annotated[float, option(values.share, "SHARE", "The interval for a fitted law.")] = 0.9
+    level: Annotated[
+        float,
+        option(
+            values.share,
+            "SHARE",
+            "The share of runs that a fitted law's forecast interval should hold.",
+        ),
+    ] = 0.9
 
 
 @dataclass(kw_only=True)
@@ -315,7 +361,7 @@ class Bowl(Output, Serving, Laws, Budgets):
 
     params: Annotated[
         list[values.Size] | None,
-        option(values.sizes, "LIST", "The sizes.  [default: around the optimum]"),
+        option(values.sizes, "LIST", "The model sizes to show.  [default: around the optimum]"),
     ] = None
     runs: Annotated[
         str | None, option(str, "FILE", "Draw these runs on the law's bowls, beside the figure.")
@@ -336,9 +382,15 @@ class Compare(Output, Serving, Laws):
     models: Annotated[list[str] | None, argument(str, "MODELS...", MODEL), REPEATABLE] = None
     budgets: Annotated[
         list[float] | None,
-        option(values.positives, "LIST", "Spend these by each rule.  [default: 5.76e23]"),
+        option(
+            values.positives,
+            "LIST",
+            "The FLOPs to spend by each rule of thumb.  [default: 5.76e23]",
+        ),
     ] = None
-    tokens_per_param: Annotated[float, option(values.positive, "X", "The fixed-ratio rule.")] = 20.0
+    tokens_per_param: Annotated[
+        float, option(values.positive, "X", "The tokens per parameter of the fixed-ratio rule.")
+    ] = 20.0
 
 
 @dataclass(kw_only=True)

@@ -69,7 +69,14 @@ class Output:
         ),
     ] = None
     device: Annotated[
-        str, one_of("Where to compute; auto leaves a GPU to large jobs.", "auto", "cpu", "gpu")
+        str,
+        one_of(
+            "Where to compute. auto uses a GPU only if the job is large enough to repay starting "
+            "it.",
+            "auto",
+            "cpu",
+            "gpu",
+        ),
     ] = "auto"
 
 
@@ -84,7 +91,8 @@ class Budgets:
         ),
     ] = None
     budgets: Annotated[
-        list[float] | None, option(values.positives, "LIST", "The same, as an option.")
+        list[float] | None,
+        option(values.positives, "LIST", "The budgets in FLOPs, in place of the argument BUDGETS."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -107,25 +115,43 @@ class Laws:
         REPEATABLE,
     ] = None
     experts: Annotated[
-        int | None, option(values.count, "N", "Use the law for a mixture of this many experts.")
+        int | None,
+        option(
+            values.count,
+            "N",
+            "Plan a mixture of this many experts, by the law of Ludziejewski et al. 2025. Sizes "
+            "are then active parameters.",
+        ),
     ] = None
     unique_tokens: Annotated[
         float | None,
-        option(values.positive, "COUNT", "Use the law for repeated data, with this much."),
+        option(
+            values.positive,
+            "COUNT",
+            "How many distinct tokens you have. Training past that repeats them, which the law "
+            "then discounts.",
+        ),
     ] = None
 
 
 @dataclass(kw_only=True)
 class Serving:
     inference_tokens: Annotated[
-        list[float] | None, option(values.loads, "LIST", "Tokens served over the model's life, T.")
+        list[float] | None,
+        option(
+            values.loads,
+            "LIST",
+            "The tokens that the model will serve over its life. The more there are, the smaller "
+            "the best model.",
+        ),
     ] = None
     context: Annotated[
         int | None,
         option(
             values.context,
             "TOKENS",
-            "The context length, such as 8192 or 8k. It counts attention's FLOPs.",
+            "The context length, such as 8192 or 8k. Give it to count attention's FLOPs, which "
+            "6ND leaves out.",
         ),
     ] = None
     budget_covers: Annotated[
@@ -142,7 +168,10 @@ class Prices:
     gpu: Annotated[
         str | None,
         option(
-            str, "NAME", "In place of --peak-flops: A100, H100, H200, B200, v4, v5e, v5p or v6e."
+            str,
+            "NAME",
+            "The accelerator, which sets --peak-flops: A100, H100, H200, B200, v4, v5e, v5p or "
+            "v6e.",
         ),
     ] = None
     peak_flops: Annotated[
@@ -150,8 +179,8 @@ class Prices:
         option(
             values.positives,
             "LIST",
-            "A GPU's peak FLOP/s. This and the next two take one value, two (training, serving) "
-            "or three (training, prefill, decode).",
+            "A GPU's peak FLOP/s. This, --utilisation and --price each take one value, "
+            "two (training, serving) or three (training, prefill, decode).",
         ),
     ] = None
     utilisation: Annotated[
@@ -159,7 +188,7 @@ class Prices:
         option(
             values.shares,
             "LIST",
-            "The share of the peak reached.",
+            "The share of the peak FLOP/s that you reach (MFU), such as 40%.",
             "--utilisation",
             "--utilization",
         ),
@@ -168,10 +197,18 @@ class Prices:
         list[float] | None, option(values.money, "LIST", "Dollars for a GPU-hour.")
     ] = None
     prompt_tokens: Annotated[
-        float | None, option(values.load, "COUNT", "Of the tokens served, those read (prefill).")
+        float | None,
+        option(
+            values.load,
+            "COUNT",
+            "The prompt tokens that the model will read over its life (prefill).",
+        ),
     ] = None
     output_tokens: Annotated[
-        float | None, option(values.load, "COUNT", "Of the tokens served, those written (decode).")
+        float | None,
+        option(
+            values.load, "COUNT", "The tokens that the model will generate over its life (decode)."
+        ),
     ] = None
 
 
@@ -184,7 +221,12 @@ class Spending:
         list[float] | None, option(values.positives, "LIST", "A budget in GPU-hours.")
     ] = None
     gpus: Annotated[
-        int | None, option(values.count, "N", "A budget as a cluster of this size.")
+        int | None,
+        option(
+            values.count,
+            "N",
+            "The number of GPUs in your cluster. With --days, it sets the budget.",
+        ),
     ] = None
     days: Annotated[
         list[float] | None, option(values.positives, "LIST", "The days that the cluster runs for.")
@@ -195,7 +237,11 @@ class Spending:
 class Goal(Spending):
     target_loss: Annotated[
         list[float] | None,
-        option(values.positives, "LIST", "In place of a budget: the cheapest way to this loss."),
+        option(
+            values.positives,
+            "LIST",
+            "In place of a budget, find the cheapest way to reach this loss.",
+        ),
     ] = None
 
 
@@ -206,13 +252,19 @@ class Sampling:
         option(
             values.stated_range,
             "NAME=LO:HI",
-            "Draw a coefficient, or served, utilisation or price, from a range. Repeatable.",
+            "State your own uncertainty as a range, such as alpha=0.3:0.4 or served=1T:10T. NAME "
+            "is a coefficient, served, utilisation or price. Repeatable.",
         ),
         REPEATABLE,
     ] = None
     pin: Annotated[
         list[str] | None,
-        option(values.coefficient, "A|B", "Hold this constant while its exponent varies."),
+        option(
+            values.coefficient,
+            "A|B",
+            "Hold A or B fixed while --vary moves its exponent. Otherwise it moves too, so that "
+            "the law still fits its runs.",
+        ),
         REPEATABLE,
     ] = None
     draws: Annotated[int | None, option(values.count, "N", "Samples to draw.  [default: 4096]")] = (
@@ -227,7 +279,8 @@ class Sampling:
         option(
             values.share,
             "SHARE",
-            "The share of samples in which a safe size must stay within --waste.",
+            "The share of samples in which a safe size must stay within --waste, and in which a "
+            "plan must reach --target-loss.",
         ),
     ] = 0.9
 
@@ -252,12 +305,23 @@ class RunsFile:
     flops_column: Annotated[str | None, option(str, "NAME", "The column of training compute.")] = (
         None
     )
-    weights_column: Annotated[str | None, option(str, "NAME", "How much each run counts.")] = None
+    weights_column: Annotated[
+        str | None,
+        option(
+            str, "NAME", "The column of weights, which say how much each run counts in the fit."
+        ),
+    ] = None
     unique_tokens_column: Annotated[
         str | None, option(str, "NAME", "The column of unique tokens, for repeated data.")
     ] = None
     groups_column: Annotated[
-        str | None, option(str, "NAME", "Rows that share this err together, as checkpoints do.")
+        str | None,
+        option(
+            str,
+            "NAME",
+            "The column that names each row's training run. Checkpoints of one run are then not "
+            "counted as independent evidence.",
+        ),
     ] = None
     unit: Annotated[
         list[tuple[str, str]] | None,
