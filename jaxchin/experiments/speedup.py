@@ -120,9 +120,11 @@ def _compare(chunk: Study) -> dict[str, Array]:
     ratio = jnp.exp(rival.log_flops(*logs) - log(problem.budget))
     multiplier = jnp.where(valid, jnp.where(never, jnp.inf, ratio), jnp.nan)
     counted = chunk.share(valid)
+    # Two equal laws tie, and rounding must not give either the win.
+    wins = multiplier > 1 + float(jnp.finfo(ratio.dtype).eps) ** 0.5
     return {
         "multiplier": row_quantiles(multiplier, chunk.options["quantiles"]),
-        "probability": chunk.share(multiplier > 1) / counted,
+        "probability": chunk.share(wins) / counted,
         "reachable_fraction": chunk.share(valid & match.ok) / counted,
         "valid_fraction": counted,
     }

@@ -33,8 +33,9 @@ def assured_tokens(problem: Problem, log_params: Array, valid: Array, needed: Ar
 
 def _tightest(cap: Array | None, valid: Array, like: Array) -> Array:
     """A cap for each row. One that differs between samples is taken at its least."""
-    caps = jnp.full_like(like, jnp.inf) if cap is None else cap
-    return jnp.where(valid, caps, jnp.inf).min(axis=-1, keepdims=True)
+    if cap is None:
+        return jnp.full_like(like, jnp.inf)
+    return jnp.where(valid, cap, jnp.inf).min(axis=-1, keepdims=True)
 
 
 def cheapest_assured(problem: Problem, most: Array, valid: Array, needed: Array) -> Array:
