@@ -259,6 +259,18 @@ def test_keeping_the_best_never_mixes_recipes(saved, extra, best):
         jc.read_runs(saved(swept(**extra)), best_per_cell=best)
 
 
+def test_a_sweep_of_two_hyperparameters_is_found(saved):
+    rates, batches = [1e-3, 2e-3, 4e-3, 8e-3, 16e-3], [64, 128, 256, 512, 1024]
+    table = pd.concat(
+        pd.DataFrame(CLEAN).assign(lr=lr, bs=bs, loss=L * (1 + lr - 1e-3) * (bs / 64) ** 0.01)
+        for lr in rates
+        for bs in batches
+    )
+    runs = jc.read_runs(saved(table), best_per_cell=None)
+    assert_clean(runs)
+    assert "sweeps 'lr', 'bs'" in runs.notes[0]
+
+
 def test_epochs_give_the_unique_tokens(saved):
     epochs = np.resize([1, 4], 16)
     assert_allclose(

@@ -34,11 +34,12 @@ def run(options: Plan) -> None:
             "give a cluster, as in --gpus 512 --gpu H100 --days 30 --utilisation 40%, or a budget"
         )
     like = USUAL_SHAPE if options.like is None else jc.read_config(options.like)
-    choose_device(options.device, Work(SECONDS_PER_SAMPLE * sampling.count_of(None, options)))
+    read = sampling.read_first(options)
+    choose_device(options.device, Work(SECONDS_PER_SAMPLE * sampling.most_samples(options, read)))
     serving = Serving.of(options)
     if len(options.law or []) > 1:
         raise ValueError("a plan takes one --law: to compare several, use jaxchin sensitivity")
-    estimate = sampling.with_samples(sampling.estimates_of(options)[0], options)
+    estimate = sampling.with_samples(sampling.estimates_of(options, read)[0], options)
     (question, _), *others = serving.questions(options, sampling.count_of(estimate, options))
     budgets, served = question.pop("budgets"), question["inference_tokens"]
     if others or any(np.size(part) > 1 for part in (budgets, served)):

@@ -13,10 +13,13 @@ from jaxchin.io.files import name_of
 from jaxchin.io.quantities import format_count
 
 
-def from_file(options: Sensitivity) -> Estimate | None:
-    """The samples of --samples, with no law yet: finding their medians would start a device."""
-    if not options.samples:
-        return None
+def read_first(options: Sensitivity | Plan) -> list[Estimate]:
+    """What --law or --samples holds, read before a device is chosen for a job of that size.
+
+    Samples have no law yet, since finding their medians would start a device.
+    """
+    if not (isinstance(options, Sensitivity) and options.samples):
+        return chosen_laws(options) if options.law else []
     if varied(options).keys() - INPUTS or options.law or options.experts is not None:
         raise ValueError(
             "--samples is the law, so it cannot go with --law, --experts or a coefficient's --vary"
@@ -25,13 +28,13 @@ def from_file(options: Sensitivity) -> Estimate | None:
     if first.isdigit() and not os.path.exists(first):
         raise ValueError(f"--samples takes a file: for a number, use --draws {first}")
     name = name_of(first) + f" and {len(others)} more" * bool(others)
-    return Estimate(None, jc.read_samples(options.samples), name=name)
+    return [Estimate(None, jc.read_samples(options.samples), name=name)]
 
 
-def estimates_of(options: Sensitivity | Plan, read: Estimate | None = None) -> list[Estimate]:
+def estimates_of(options: Sensitivity | Plan, read: list[Estimate]) -> list[Estimate]:
     """The estimates that the options name, with any stated ranges of their coefficients."""
-    given = [Estimate.of_samples(read.samples, read.name)] if read else chosen_laws(options)
-    return [_with_ranges(estimate, options) for estimate in given]
+    given = [Estimate.of_samples(e.samples, e.name) if e.law is None else e for e in read]
+    return [_with_ranges(estimate, options) for estimate in given or chosen_laws(options)]
 
 
 def _with_ranges(estimate: Estimate, options: Sensitivity | Plan) -> Estimate:
@@ -56,6 +59,10 @@ def require_uncertainty(estimate: Estimate, options: Sensitivity) -> None:
 def count_of(estimate: Estimate | None, options: Sensitivity | Plan) -> int:
     held = estimate and estimate.samples
     return options.draws or (len(held) if held else DEFAULT_DRAWS)
+
+
+def most_samples(options: Sensitivity | Plan, read: list[Estimate]) -> int:
+    return max((count_of(estimate, options) for estimate in read), default=count_of(None, options))
 
 
 def with_samples(estimate: Estimate, options: Sensitivity | Plan) -> Estimate:

@@ -44,18 +44,18 @@ def run(options: Sensitivity) -> None:
     settle(options)
     goal, names = goal_named(options), _analyses(options)
     leads = join_processes(options)
-    from_file = sampling.from_file(options)
+    read = sampling.read_first(options)
     serving = Serving.of(options)
     if goal is None and serving.hardware:
         raise ValueError("with hardware, give --dollars, --gpu-hours, --gpus or --target-loss")
     if goal is None:
         goal, options.budgets = "budgets", DEFAULT_BUDGETS
     points = len(getattr(options, goal)) * len(serving.output)
-    check_size(sampling.count_of(from_file, options), points)
-    work = _work(options, names, sampling.count_of(from_file, options) * points)
+    check_size(most := sampling.most_samples(options, read), points)
+    work = _work(options, names, most * points)
     devices = choose_device(options.device, work)
 
-    estimates = sampling.estimates_of(options, from_file)
+    estimates = sampling.estimates_of(options, read)
     jobs, notes = [], list[str]()
     for estimate in estimates:
         sampling.require_uncertainty(estimate, options)

@@ -65,15 +65,20 @@ def best_of_each(cells: np.ndarray, loss: np.ndarray) -> np.ndarray:
 def swept_columns(table: Table, cells: np.ndarray) -> list[int]:
     """The columns of hyperparameters that take several values at one (N, D)."""
 
-    def swept(column: int) -> bool:
-        labels = table.labels(column)
-        named = names_a_hyperparameter(table.names[column]) or all(
-            map(names_a_hyperparameter, labels)
-        )
-        return named and _repeats(cells) - _repeats(_split(cells, labels)) >= least
+    if _repeats(cells) < LEAST_REPEATS * len(cells):
+        return []
 
-    least = LEAST_REPEATS * len(cells)
-    return list(filter(swept, range(len(table.names)))) if _repeats(cells) >= least else []
+    def varies(column: int) -> bool:
+        return _split(cells, table.labels(column)).max() + 1 >= (1 + LEAST_REPEATS) * (
+            cells.max() + 1
+        )
+
+    columns = range(len(table.names))
+    named = [c for c in columns if names_a_hyperparameter(table.names[c]) and varies(c)]
+    # Failing that, labels such as "lr3e-4" may show one.
+    return named or [
+        c for c in columns if all(map(names_a_hyperparameter, table.labels(c))) and varies(c)
+    ]
 
 
 def refuse_mixed_recipes(table: Table, cells: np.ndarray, loss: np.ndarray) -> None:

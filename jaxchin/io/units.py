@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxchin.estimate.fitted_range import LEAST_RAW_PARAMS, LEAST_RAW_TOKENS
 from jaxchin.io.headings import (
     BRACKETED,
     FLOP_POWERS,
@@ -29,7 +30,11 @@ OTHER_UNITS = re.compile(
     r"[kmg]i|(gpu|tpu|chip|node) ?(hours?|days?|hrs?|h)|dollars|usd)\b"
 )
 # What a run's count could be, and the least that is usual for the median of a table's.
-POSSIBLE = {"params": (1e5, 1e13), "tokens": (1e7, 1e15), "flops": (1e12, 1e30)}
+POSSIBLE = {
+    "params": (LEAST_RAW_PARAMS, 1e13),
+    "tokens": (LEAST_RAW_TOKENS, 1e15),
+    "flops": (1e12, 1e30),
+}
 POSSIBLE |= {"unique_tokens": (1e5, 1e15), "loss": (0.05, 12.0)}
 LEAST_USUAL = {"params": 1e7, "tokens": 1e9, "flops": 1e17, "unique_tokens": 1e8}
 
