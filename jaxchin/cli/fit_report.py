@@ -8,12 +8,14 @@ import jaxchin as jc
 from jaxchin.cli import text
 from jaxchin.cli.output import Section, showing, with_unit
 from jaxchin.core.tabular import Columns, flat_columns
-from jaxchin.estimate.report import LEAST_HELD, LEVEL, Backtest
+from jaxchin.estimate.report import LEVEL, Backtest
 from jaxchin.io.escaping import listed
 from jaxchin.io.quantities import format_count, format_scientific
 
 # Beyond this share of what is known about the size, the prior has decided it.
 MOSTLY = 0.75
+# Backtests that hold fewer of their runs than this have failed, even allowing for chance.
+LEAST_HELD = 0.7
 
 
 def coefficients(used: list[str], table: Columns) -> str:
@@ -127,12 +129,10 @@ def _method_notes(report: jc.FitReport) -> list[str]:
     carried = f"The {settings.samples:,} samples carry the law's own error."
     if report.held is None:
         return [f"{carried} The runs are too few to backtest it."]
-    inside = f"{report.held:.0%} of the larger runs fell inside"
-    if report.held >= LEAST_HELD:
-        return [f"{carried} In the backtests the {LEVEL:.0%} intervals held: {inside}."]
+    verdict = "held" if report.held >= LEAST_HELD else "did not hold, so they may be too narrow"
     return [
-        f"{carried} In the backtests the {LEVEL:.0%} intervals did not hold: {inside}. So "
-        f"forecasts add {report.error_per_decade:.1%} for each decade beyond the runs."
+        f"{carried} In the backtests the {LEVEL:.0%} intervals {verdict}: {report.held:.0%} of the "
+        "larger runs fell inside."
     ]
 
 

@@ -8,8 +8,6 @@ LEVEL = 0.9
 # A bootstrap with no backtest to judge it by is taken to err by this much a decade, as it does
 # on public tables.
 UNTESTED_ERROR = 0.015
-# Backtests that hold fewer of their runs than this have failed, even allowing for chance.
-LEAST_HELD = 0.7
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class FitReport:
     @property
     def error_per_decade(self) -> float:
         """The error in ln loss, for each decade beyond the runs, that the samples leave out."""
-        if self.carries_law_error and (self.held is None or self.held >= LEAST_HELD):
+        if self.carries_law_error:
             return 0.0
         if not self.backtests:
             return UNTESTED_ERROR
