@@ -113,7 +113,8 @@ def _from_host(summary: Summary, study: Study, most_rows: int) -> tuple[dict[str
     points = math.prod(shape)
     rows = min(most_rows, standard_length(points, ratio=4))
     chunks = CHUNKS_PER_BATCH if rows == most_rows else 1
-    grid = {name: np.broadcast_to(values, shape) for name, values in study.grid.items()}
+    # Copied, since the result may share its memory and the caller may change the original.
+    grid = {name: np.broadcast_to(values, shape).copy() for name, values in study.grid.items()}
     rest = study._replace(grid={})
     if device or points > chunks * rows:
         rest = jax.device_put(rest, device)

@@ -58,7 +58,9 @@ def every_solve(
     grid = named_grid(budgets, target_loss, inference_tokens, max_params, max_tokens)
     study = pose(samples, grid, costed(cost, budget_covers), pad=False)
     xp = np if on_host(study) else jnp
-    grid = {name: xp.broadcast_to(values, study.shape) for name, values in study.grid.items()}
+    grid = {
+        name: xp.broadcast_to(values, study.shape).copy() for name, values in study.grid.items()
+    }
     columns = {name: values[..., None] for name, values in grid.items()}
     question = study._replace(grid=columns).problem._asdict()
     return Solves(

@@ -230,7 +230,7 @@ def quantile_levels(quantiles: Numbers) -> Numbers:
     """Quantiles as a one-dimensional array, checked unless they are traced."""
     if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(quantiles)):
         return jnp.atleast_1d(jnp.asarray(quantiles))
-    levels = np.atleast_1d(quantiles)
+    levels = np.array(quantiles, ndmin=1)
     if levels.dtype.kind not in "fiu" or levels.ndim != 1 or not levels.size:
         raise TypeError(f"quantiles must be a list of numbers, got {quantiles!r}")
     if not ((levels >= 0) & (levels <= 1)).all():
