@@ -45,6 +45,7 @@ def test_invalid_samples_are_left_out_and_counted():
     close(bands.valid_fraction, [299 / 301] * 6 + [0], 1e-6)
 
 
+@pytest.mark.slow
 def test_published_bands(public_data, dtype):
     samples = jc.Law(**pd.read_csv(public_data / "chinchilla_bootstrap.csv"))
     bands = jc.sensitivity(

@@ -125,6 +125,7 @@ def test_fit_then_use_the_law(jaxchin):
         assert set(jaxchin(f"{line} --law law.json --format csv").table.law) == {"law.json"}
 
 
+@pytest.mark.slow
 def test_a_fit_that_supports_no_optimum_gives_none(jaxchin):
     outcome = jaxchin(f"fit {RUNS} --where params<200M --samples 20 --out law.json")
     assert "support no optimum: they have only 2 model sizes" in outcome.words
@@ -188,6 +189,7 @@ BASES |= {
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.__name__)
+@pytest.mark.slow
 def test_every_option_refuses_nonsense(jaxchin, command):
     name = command.__name__.lower()
     options = re.findall(

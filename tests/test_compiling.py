@@ -28,6 +28,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_a_nearby_shape_compiles_nothing_and_gives_the_same_answer(name, dtype, compilations):
     call, budgets = CALLS[name], np.geomspace(1e20, 1e25, 13)
     call(LAWS[:256], budgets[:10])

@@ -67,6 +67,7 @@ def test_the_exact_solver_is_refused_and_cross_check_does_without():
 
 
 @pytest.mark.parametrize("method", SEARCHES)
+@pytest.mark.slow
 def test_derivatives_reach_coefficients_that_are_leaves_or_closed_over(method):
     def log_size(steps):
         law = own(8.8e13 * jnp.exp(steps[0]), 5.4e13)

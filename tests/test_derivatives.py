@@ -98,6 +98,7 @@ def test_a_users_grid_has_the_optimums_derivative():
         jc.kaplan_split,
     ],
 )
+@pytest.mark.slow
 def test_a_bad_sample_spoils_neither_its_neighbours_nor_their_gradients(answer):
     @jax.jit
     @jax.grad

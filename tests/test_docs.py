@@ -1,4 +1,4 @@
-"""Every `console` block in the docs is real output. `pytest --update-docs` rewrites them."""
+"""Every `console` block in the docs is real output. `pytest -m slow --update-docs` redoes them."""
 
 import re
 
@@ -17,6 +17,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_commands_print_what_the_docs_show(page, jaxchin, request):
     def rerun(block):
         status, out, err = jaxchin(block[1].replace("\\\n", " "))

@@ -74,6 +74,7 @@ def test_the_command_gives_the_librarys_bottoms(jaxchin):
     assert_allclose(table.params, jc.isoflop(*WEB).params, 1e-9)
 
 
+@pytest.mark.slow
 def test_compute_alone_gives_the_loss_and_no_optimum(jaxchin):
     flops = np.geomspace(1e18, 3e20, 6)
     table = pd.DataFrame({"flops": flops, "loss": (1.6 + 400 / flops**0.14).round(4)})
@@ -112,6 +113,7 @@ def test_recipes_on_one_ladder_are_paired_even_once_saved(tmp_path):
     assert_allclose(jc.speedup(filtered, web, 1e21).multiplier, paired, 1e-6)
 
 
+@pytest.mark.slow
 def test_many_recipes_compile_no_more_than_one_fit(compilations):
     jc.fit_by(np.zeros(28), *WEB)
     compilations.clear()

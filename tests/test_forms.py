@@ -43,6 +43,7 @@ def with_experts(request):
     )
 
 
+@pytest.mark.slow
 def test_a_users_form_is_fitted_with_its_covariate(with_experts):
     law, samples = with_experts.law, with_experts.samples
     assert jax.tree.structure(law) == jax.tree.structure(samples) == jax.tree.structure(START)
@@ -132,6 +133,7 @@ def test_what_the_runs_cannot_determine_gets_no_interval(method):
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_form_recovers_its_own_law_and_is_stored(form, truth, method, tmp_path, float64):
     covariates = {"unique_tokens": UNIQUE} if form == "repeated" else {}
     loss = np.asarray(truth(PARAMS, TOKENS, **covariates))

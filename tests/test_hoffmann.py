@@ -38,6 +38,7 @@ def objective(law, params, tokens, loss, delta=1e-3, weights=1.0):
 
 @pytest.mark.filterwarnings("ignore::jaxchin.FitWarning")
 @pytest.mark.parametrize(("name", "options", "rows", "best"), BEST_FITS)
+@pytest.mark.slow
 def test_public_tables_reach_their_best_fit(public_data, name, options, rows, best):
     table = jc.read_runs(public_data / name, **options)
     runs = table.params, table.tokens, table.loss
@@ -70,6 +71,7 @@ def test_the_bootstrap_matches_the_authors_intervals(public_data):
         {"tie_exponents": True, "fixed": {"beta": 0.3}},
     ],
 )
+@pytest.mark.slow
 def test_no_search_by_scipy_does_better(options, dtype):
     estimate = hoffmann(*RUNS, samples=0, **options)
     fixed, tied = options.get("fixed", {}), options.get("tie_exponents")

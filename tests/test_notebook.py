@@ -55,6 +55,7 @@ def test_a_splits_table_has_its_question():
     assert jc.split_for_loss(2.0).columns()["target_loss"] == [2.0]
 
 
+@pytest.mark.slow
 def test_xarrays_dimensions_are_named():
     pytest.importorskip("xarray")
     bands = jc.sensitivity(LAWS, BUDGETS[:, None], inference_tokens=LOADS).to_xarray()
@@ -78,6 +79,7 @@ def test_xarrays_dimensions_are_named():
     assert jc.preset().to_xarray().alpha.sizes == {"sample": 4096}
 
 
+@pytest.mark.slow
 def test_results_have_a_short_repr_and_a_table():
     runs = jc.read_runs("examples/simulated_runs.csv")
     fitted = jc.fit(runs.params, runs.tokens, runs.loss)

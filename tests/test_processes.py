@@ -73,7 +73,8 @@ def test_a_full_standard_output_gets_one_sentence(start):
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", pytest.param("SIGHUP", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+@pytest.mark.slow
 def test_a_long_job_shows_progress_and_a_signal_leaves_no_file(start, tmp_path, name):
     import pty
 

@@ -41,6 +41,7 @@ def test_regret_is_never_negative(dtype):
 
 
 @pytest.mark.parametrize("caps", CAPS, ids=["free", "capped"])
+@pytest.mark.slow
 def test_the_robust_size_and_its_range_match_brute_force(caps, dtype):
     choice = jc.robust_size(LAWS, BUDGET, inference_tokens=SERVED, waste=0.1, **caps)
     close(choice.params, SIZES[losses(SIZES, **caps).mean(axis=1).argmin(), 0], STEP)
