@@ -86,7 +86,7 @@ class Measures:
             [],
         )
         if drop_missing:
-            found.keep(~np.isnan(list(found.values.values())).any(axis=0))
+            found.keep(~np.isnan(np.abs(list(found.values.values())).sum(axis=0)))
         _check_domains(found, columns)
         if len(found.table.rows):
             _complete(found)
