@@ -57,13 +57,13 @@ class Estimate(Tabular):
     unit: str = field(default="nats", metadata=STATIC)
 
     def __repr__(self) -> str:
-        law = self.at(**self.greatest_covariates).law
-        held = "" if self.samples is None else f", {len(self._whole_samples):,} samples"
+        whole = self.at(**self.greatest_covariates)
+        held = "" if self.samples is None else f", {len(as_law(whole.samples)):,} samples"
         drawn = f", spread={type(self.spread).__name__}" * (self.spread is not None)
         notes = f", {self.source}" * bool(self.source) + ", supports no optimum" * bool(
             self.problems
         )
-        return f"Estimate({self.name!r}, {as_law(law)!r}{held}{drawn}{notes})"
+        return f"Estimate({self.name!r}, {as_law(whole.law)!r}{held}{drawn}{notes})"
 
     def _repr_html_(self) -> str:
         import pandas as pd
@@ -77,10 +77,6 @@ class Estimate(Tabular):
         whole = self.at(**self.greatest_covariates)
         law = as_law(whole.all_samples())[:] if self.uncertain else as_law(whole.law)
         return Parts({}, {k: v for k, v in law.coefficients.items() if k not in law.inputs})
-
-    @property
-    def _whole_samples(self) -> LossLaw:
-        return as_law(self.at(**self.greatest_covariates).samples)
 
     @property
     def uncertain(self) -> bool:

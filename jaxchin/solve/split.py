@@ -16,8 +16,7 @@ from jaxchin.core.numerics import Numbers, log, with_derivative_of
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import extra_cost, serving_share, total_flops
 from jaxchin.costs.model import CostModel
-
-ASKED = "budget", "target_loss", "inference_tokens", "max_params", "max_tokens"
+from jaxchin.solve.problem import QUESTION
 
 
 class Status(enum.IntEnum):
@@ -118,7 +117,7 @@ class Split(Tabular):
         # At the answer's rank, the question still broadcasts once `vmap` adds an axis.
         asked = {
             name: jnp.expand_dims(given, range(status.ndim - given.ndim))
-            for name in ASKED
+            for name in QUESTION
             if (given := question.get(name)) is not None
         }
         per_token = None if cost.linear else cost.per_token(log(jnp.nan_to_num(values[0], nan=1)))
@@ -170,7 +169,7 @@ class Split(Tabular):
         return _overhead(flops=self.total_flops, cheapest=cheapest.total_flops)
 
     def parts(self) -> Parts:
-        asked = {name: getattr(self, name) for name in ASKED}
+        asked = {name: getattr(self, name) for name in QUESTION}
         asked["inference_tokens"] = 0.0 if self.inference_tokens is None else self.inference_tokens
         names = "params", "tokens", "tokens_per_param", "loss", "training_flops", "total_flops"
         return Parts(
