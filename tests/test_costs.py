@@ -220,3 +220,12 @@ def test_drivers_ranks_the_load_beside_the_coefficients():
         ValueError, match=r"one value for each sample, so shape \(200,\), got \(3,\)"
     ):
         jc.drivers(LAWS, 5e23, inference_tokens=jc.PerSample([1, 2, 3]))
+
+
+def test_the_median_load_in_a_results_grid_has_its_derivative():
+    def median(scale):
+        served = jc.PerSample(scale * jax.numpy.linspace(1e12, 3e12, 5))
+        bands = jc.sensitivity(jc.REFIT, 1e23, inference_tokens=served)
+        return bands.grid["inference_tokens"]
+
+    np.testing.assert_allclose(jax.grad(median)(1.0), 2e12, 1e-6)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxchin.core.domains import COUNT, SETTING
 from jaxchin.core.inputs import float_type, prepare
@@ -210,7 +210,7 @@ def _with_nan(values: Numbers, length: int) -> Numbers:
 
 def _median(values: Numbers) -> Numbers:
     if not on_host(values):
-        return lax.stop_gradient(jnp.nanmedian(values))
+        return jnp.nanmedian(values)
     known = np.asarray(values)[~np.isnan(values)]
     return np.median(known) if known.size else np.asarray(values).ravel()[0]
 
