@@ -1,5 +1,8 @@
 """Nearby shapes share a compiled program, and a chunk shrinks to the memory that is free."""
 
+import dataclasses
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +10,10 @@ from jax.tree_util import Partial
 
 import jaxchin as jc
 from jaxchin.core import resources
+from jaxchin.fitting.charts import OwnChart
+from jaxchin.fitting.farseer_chart import FarseerChart
+from jaxchin.fitting.power_charts import FrontierChart, SlopesChart
+from jaxchin.laws.given import as_law
 from jaxchin.uncertainty import layout
 from tests import oracles
 from tests.oracles import by_precision, close
@@ -102,3 +109,28 @@ def test_the_cpus_memory_is_its_cgroups(line, file, tmp_path, monkeypatch):
     monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(resources, "CGROUPS", tmp_path)
     assert resources.memory_of(jax.devices("cpu")[0]) == 1.5e9
+
+
+def test_no_two_of_our_classes_have_one_structure():
+    """Otherwise `jit` may run the program of one on the other, as chance lays out its cache."""
+    charts = [kind(0, 0, 0) for kind in (SlopesChart, FrontierChart, FarseerChart, OwnChart)]
+    kinds = jc.Bands, jc.Regret, jc.RobustSize, jc.Comparison, jc.Speedup, jc.CrossCheck, jc.Pricing
+    results = [kind(*[0] * len(dataclasses.fields(kind))) for kind in kinds]
+    for one, other in itertools.combinations(map(jax.tree.structure, charts + results), 2):
+        assert one != other
+
+
+def test_users_dataclasses_with_the_same_fields_are_told_apart():
+    def law_with(exponent):
+        @jax.tree_util.register_dataclass
+        @dataclasses.dataclass
+        class Mine:
+            A: float
+
+            def __call__(self, params, tokens):
+                return 1.7 + self.A / params**exponent + 400 / tokens**0.3
+
+        return Mine(400.0)
+
+    one, other = (as_law(law_with(exponent)) for exponent in (0.3, 0.4))
+    assert jax.tree.structure(one) != jax.tree.structure(other)

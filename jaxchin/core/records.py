@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxchin.core.domains import Domain, declared
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.tabular import brief
 
 
@@ -84,21 +85,7 @@ Kind = TypeVar("Kind", bound=Record)
 @dataclass_transform(frozen_default=True)
 def record(cls: type[Kind]) -> type[Kind]:
     """Make a `Record` a frozen dataclass, and a pytree of the fields that it holds."""
-    dataclasses.dataclass(frozen=True, repr=False)(cls)
-
-    def flatten(self: Kind) -> tuple[Any, tuple[str, ...]]:
-        return vars(self).values(), tuple(vars(self))
-
-    def flatten_with_keys(self: Kind) -> tuple[Any, tuple[str, ...]]:
-        return [(jax.tree_util.GetAttrKey(k), v) for k, v in vars(self).items()], tuple(vars(self))
-
-    def unflatten(names: tuple[str, ...], leaves: Any) -> Kind:
-        self = object.__new__(cls)
-        vars(self).update(zip(names, leaves, strict=True))
-        return self
-
-    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
-    return cls
+    return pytree(dataclasses.dataclass(frozen=True, repr=False)(cls))
 
 
 def screened(value: Array, domain: Domain, rank: int) -> tuple[Array, Array]:

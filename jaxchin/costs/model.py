@@ -10,15 +10,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.numerics import Numbers, log, with_derivative_of
+from jaxchin.core.pytrees import STATIC, pytree
 from jaxchin.core.records import Record
 
-STATIC = {"static": True}
 # FLOPs per parameter and token: two forward, and in training four more backward.
 TRAINING = 6.0
 SERVING = 2.0
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, repr=False)
 class CostModel(Record):
     """6ND + 2NT. Any other cost overrides each of its formulas. `served` is T, or None.

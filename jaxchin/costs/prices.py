@@ -4,13 +4,13 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.dispatch import elementwise
 from jaxchin.core.domains import Count, Load, NonNegative, Positive, Share
 from jaxchin.core.numerics import Numbers, log
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.records import Record, record
 from jaxchin.costs.flops import costed
 from jaxchin.costs.model import DENSE, CostModel
@@ -46,7 +46,7 @@ class Bill(NamedTuple):
         return self.training + self.prefill + self.decode
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Pricing:
     """The hardware for training, prefill and decode, and the tokens served in each phase.

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 
 from jaxchin.core.domains import Domain
 from jaxchin.core.numerics import Numbers, log
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.records import common_shape
 from jaxchin.core.roots import Function, rising_root, with_root_derivative
 from jaxchin.costs.model import DENSE, SERVING, TRAINING, CostModel
@@ -22,7 +23,7 @@ from jaxchin.laws.own import OwnLaw
 SHORT_STEP = 0.05
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Cost:
     """FLOPs a token as pure, rising functions of N. Serving defaults to a third of training.
@@ -48,7 +49,7 @@ def _of_size(function: Callable[[Array], Array], params: Array, tokens: Array) -
     return function(params) + jnp.zeros_like(tokens)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, repr=False)
 class SizedCost(CostModel):
     """A `Cost` behind the interface. Each function is held as a law that ignores D."""

@@ -12,6 +12,7 @@ from jax import Array
 from jaxchin.core.inputs import fraction, whole_number
 from jaxchin.core.numerics import Numbers
 from jaxchin.core.padding import home_of, on_host, standard_length
+from jaxchin.core.pytrees import STATIC, pytree
 from jaxchin.core.tabular import Columns, Parts, Tabular, flat_columns
 from jaxchin.costs.transformer import Counts
 from jaxchin.estimate.fitted_range import FittedRange
@@ -23,10 +24,9 @@ from jaxchin.laws.given import AnyLaw, as_law
 
 DEFAULT_DRAWS = 4096
 USUAL_MODEL = 1e10, 2e11
-STATIC = {"static": True}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Estimate(Tabular):
     """A law, its uncertainty, the range of the runs behind it, and its source.

@@ -13,6 +13,7 @@ from jaxchin.core.inputs import prepare
 from jaxchin.core.numerics import Numbers, log
 from jaxchin.core.ordering import row_quantiles
 from jaxchin.core.padding import on_host
+from jaxchin.core.pytrees import pytree
 from jaxchin.costs.flops import costed
 from jaxchin.costs.sized import Cost
 from jaxchin.estimate.estimate import Estimate
@@ -33,7 +34,7 @@ from jaxchin.uncertainty.study import (
 )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Speedup(OverQuantiles):
     """The compute that a baseline needs to match a recipe's best loss, over the budget.

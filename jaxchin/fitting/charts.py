@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.pytrees import pytree
 from jaxchin.fitting.runs import Points, Runs
 from jaxchin.laws.base import LossLaw
 
@@ -49,7 +50,7 @@ class Chart:
     straight: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(cls, ["template", "constraints", "origin"], [])
+        pytree(cls)
 
     @classmethod
     def of(cls, template: LossLaw, constraints: Constraints, runs: Runs) -> Self:

@@ -19,6 +19,7 @@ from jaxchin.core.domains import REAL, Domain
 from jaxchin.core.formulas import run_formula
 from jaxchin.core.inputs import is_float
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.pytrees import STATIC, classes_in, pytree
 from jaxchin.core.records import pick
 from jaxchin.laws.base import LossLaw
 from jaxchin.laws.fingerprint import fingerprint
@@ -26,13 +27,13 @@ from jaxchin.laws.fingerprint import fingerprint
 USUAL_MODELS = (1e7, 1e9), (1e10, 1e12)
 # Only its loss says whether a leaf with no declared domain is bad, and infinity may be meant.
 ANYTHING = Domain("a number", with_low=True, with_high=True)
-STATIC = {"static": True}
 
 
 class Layout(NamedTuple):
     """All of a user's law that cannot be traced."""
 
     structure: Any
+    classes: tuple[type, ...]
     # For each leaf: its name if it is a number, None if it is a JAX index, or else (itself,).
     slots: tuple[Any, ...]
     domains: tuple[tuple[str, Domain], ...]
@@ -44,7 +45,7 @@ class Layout(NamedTuple):
         return *(slot for slot in self.slots if isinstance(slot, str)), *self.covariates
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, repr=False)
 class OwnLaw(LossLaw):
     """A user's law behind the interface, with its leaves named by their keys."""
@@ -84,7 +85,7 @@ class OwnLaw(LossLaw):
         return cls(
             tuple(leaf for slot, leaf in pairs if isinstance(slot, str)),
             tuple(leaf for slot, leaf in pairs if slot is None),
-            Layout(structure, tuple(slots), _domains(law, slots), least),
+            Layout(structure, classes_in(structure), tuple(slots), _domains(law, slots), least),
         )
 
     @property

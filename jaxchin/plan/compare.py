@@ -4,12 +4,12 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers, log, with_derivative_of
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
@@ -22,7 +22,7 @@ from jaxchin.solve.split import Status
 from jaxchin.solve.target import solve_any, solve_for_loss
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Comparison(Tabular):
     """The loss and the compute that a plan gives up against the optimum.

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers
 from jaxchin.costs.sized import Cost
@@ -22,7 +23,7 @@ from jaxchin.solve.split import Split
 TOLERANCE = {"float32": 2e-3, "float64": 2e-6}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class CrossCheck(Tabular):
     """Each solver's answer. `exact` is None for a law that only the other two can solve."""

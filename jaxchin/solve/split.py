@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +12,7 @@ from jax import Array
 from jaxchin.core.dispatch import elementwise
 from jaxchin.core.domains import Count, Load, NonNegative
 from jaxchin.core.numerics import Numbers, log, with_derivative_of
+from jaxchin.core.pytrees import STATIC, pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import extra_cost, serving_share, total_flops
 from jaxchin.costs.model import CostModel
@@ -82,7 +82,7 @@ def tokens_per_param(params: Count, tokens: Count) -> Array:
     return with_derivative_of(tokens / params, jnp.exp(log(tokens) - log(params)))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Split(Tabular):
     """A model size and a token count, with the loss that they reach and a `Status`.
@@ -103,7 +103,7 @@ class Split(Tabular):
     max_tokens: Array | None = None
     # The FLOPs to train on a token and to serve one, unless they are 6N and 2N.
     flops_per_token: tuple[Array, Array] | None = field(default=None, repr=False)
-    covers_serving: bool = field(default=True, repr=False, metadata={"static": True})
+    covers_serving: bool = field(default=True, repr=False, metadata=STATIC)
 
     @classmethod
     def of(

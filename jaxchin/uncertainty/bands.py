@@ -12,6 +12,7 @@ from jaxchin.core.domains import COUNT
 from jaxchin.core.inputs import screen
 from jaxchin.core.numerics import Numbers, log, with_derivative_of
 from jaxchin.core.ordering import Positions, at_ranks, row_quantiles
+from jaxchin.core.pytrees import pytree
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
@@ -24,7 +25,7 @@ from jaxchin.uncertainty.study import OverQuantiles, Study, named_grid, pose, qu
 QUANTILES = (0.05, 0.5, 0.95)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Bands(OverQuantiles):
     """Quantiles over the samples, each of shape (len(quantiles), *grid).

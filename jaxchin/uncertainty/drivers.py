@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxchin.core.inputs import prepare, whole_number
 from jaxchin.core.numerics import Numbers, count_true, log
 from jaxchin.core.ordering import row_quantiles
+from jaxchin.core.pytrees import STATIC, pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
@@ -39,7 +40,7 @@ MOST_BINS, SAMPLES_PER_BIN = 12, 40
 LEAST_SAMPLES = 25
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Drivers(Tabular):
     """Shares of the variance of the logarithm of one output, of shape (len(names), *grid).
@@ -59,8 +60,8 @@ class Drivers(Tabular):
     total: Array | None
     total_error: Array | None
     valid_fraction: Array
-    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
-    of: str = dataclasses.field(metadata={"static": True})
+    names: tuple[str, ...] = dataclasses.field(metadata=STATIC)
+    of: str = dataclasses.field(metadata=STATIC)
 
     @property
     def method(self) -> str:

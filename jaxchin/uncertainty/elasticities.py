@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers, log
+from jaxchin.core.pytrees import STATIC, pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
@@ -21,7 +22,7 @@ from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.study import named_grid, on_grid
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Elasticities(Tabular):
     """d ln(output) / d ln(input), by the input's name, with every other input held."""
@@ -30,7 +31,7 @@ class Elasticities(Tabular):
     params: dict[str, Array]
     tokens: dict[str, Array]
     loss: dict[str, Array]
-    inputs: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    inputs: tuple[str, ...] = dataclasses.field(metadata=STATIC)
 
     def parts(self) -> Parts:
         values = {

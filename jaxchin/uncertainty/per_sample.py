@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import jax
 import numpy as np
 
 from jaxchin.core.inputs import whole_number
 from jaxchin.core.numerics import Numbers
+from jaxchin.core.pytrees import pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class PerSample:
     """In an analysis, a budget, load or cap with one value for each sample, and not a grid.

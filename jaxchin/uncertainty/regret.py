@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxchin.core.numerics import Numbers, log, positive, stored
 from jaxchin.core.ordering import Positions, at_least, at_ranks
+from jaxchin.core.pytrees import pytree
 from jaxchin.costs.flops import Covers, costed, extra_cost
 from jaxchin.costs.sized import Cost
 from jaxchin.laws.given import AnyLaw
@@ -22,7 +23,7 @@ from jaxchin.uncertainty.layout import Layout, over_grid
 from jaxchin.uncertainty.study import OverQuantiles, Study, named_grid, pose, quantile_levels
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Regret(OverQuantiles):
     """The loss and the compute that a size gives up against each sample's own optimum.

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxchin.core.inputs import fraction
 from jaxchin.core.numerics import Numbers, count_true, log, stored
 from jaxchin.core.ordering import Positions, at_least, row_quantiles, select
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.roots import HARMLESS, rising_root, with_root_derivative
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
@@ -36,7 +37,7 @@ from jaxchin.uncertainty.study import Study, named_grid, pose, quantile_levels
 GOLDEN_STEPS = 12
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class RobustSize(Tabular):
     """The size to train at each grid point.

@@ -12,6 +12,7 @@ from jax import Array
 from jaxchin.core.dispatch import kernel
 from jaxchin.core.numerics import Numbers
 from jaxchin.core.padding import on_host
+from jaxchin.core.pytrees import pytree
 from jaxchin.core.tabular import Parts, Tabular
 from jaxchin.costs.flops import Covers, costed
 from jaxchin.costs.sized import Cost
@@ -22,7 +23,7 @@ from jaxchin.solve.target import solve_any
 from jaxchin.uncertainty.study import named_grid, on_grid, pose
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Solves(Tabular):
     """The grid, and a `Split` of shape (*grid, S)."""
