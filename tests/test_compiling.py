@@ -9,7 +9,7 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxchin as jc
-from jaxchin.core import resources
+from jaxchin.core import compiling, resources
 from jaxchin.fitting.charts import OwnChart
 from jaxchin.fitting.farseer_chart import FarseerChart
 from jaxchin.fitting.power_charts import FrontierChart, SlopesChart
@@ -134,3 +134,8 @@ def test_users_dataclasses_with_the_same_fields_are_told_apart():
 
     one, other = (as_law(law_with(exponent)) for exponent in (0.3, 0.4))
     assert jax.tree.structure(one) != jax.tree.structure(other)
+
+
+def test_a_compiler_option_that_xla_has_dropped_is_left_out(monkeypatch):
+    monkeypatch.setattr(compiling, "CPU_OPTIONS", {"xla_cpu_no_longer_known": 1})
+    assert compiling.tuned_jit(lambda x: x + 1)(2.0) == 3

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxchin.core.compiling import tuned_jit
 from jaxchin.core.domains import Domains, declared
 from jaxchin.core.inputs import FLOAT32_RANGE, prepare, screen
 from jaxchin.core.padding import home_of, lengthened, on_host, shortened, standard_length
@@ -28,7 +29,7 @@ def kernel(
     If it `broadcasts`, each element of its result depends on that element of its arguments alone.
     """
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(tuned_jit, static_argnums=0)
     def on_arrays(static: tuple[Any, ...], arguments: dict[str, Any]) -> Any:
         return keeping_shardings(lambda given: function(*static, **given), arguments)
 

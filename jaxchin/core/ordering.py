@@ -19,7 +19,7 @@ from jaxchin.core.resources import threads
 # With more ranks than this, one sort is faster than selecting each.
 MOST_SELECTED = 24
 # Enough to be worth handing to another thread, and few enough to stay in its cache.
-VALUES_PER_TASK = 2**18
+VALUES_PER_TASK = 9 * 2**14
 
 # JAX keeps no program with a callback in its cache on disk. For a small job that runs once,
 # compiling again costs more than XLA's sort does: `with sorting_in_xla_up_to(values): ...`.
@@ -159,7 +159,9 @@ def _select_rows(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         values.sort()
         return np.take_along_axis(values, ranks, axis=-1)
     if ranks.shape[1] > MOST_SELECTED:
-        values.sort()
+        least, most = ranks[0].min(), ranks[0].max()
+        _put_in_place(values, sorted({max(least - 1, 0), most} - {0}))
+        values[:, least:most].sort()
     else:
         _put_in_place(values, sorted(set(ranks[0].tolist())))
     return values.take(ranks[0], axis=1)

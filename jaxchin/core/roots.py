@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.loops import fori_loop, while_loop
-from jaxchin.core.numerics import stored
 
 Function: TypeAlias = Callable[[Array], Array]
 
@@ -125,37 +124,33 @@ def rising_root(
 
 
 def convex_root(function: Function, most: Array, active: Array) -> Root:
-    """The root above 0 of a convex function that is negative there.
+    """The root above 0 of a convex function that is negative there. If it is not, 0 is returned.
 
     Each step goes to the greater root of the parabola that touches the function, which triples
     the digits as Halley's method does, and also works from the bottom of a bowl.
     """
     tolerance = float(jnp.finfo(most.dtype).eps) ** (1 / 3) * 4
 
-    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        x, running, count = state
+    # A point x that has settled is held as -1 - x, so that one array is updated in place.
+    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, count = state
         one = jnp.ones_like(x)
         (value, slope), (_, bend) = jax.jvp(
             lambda at: jax.jvp(function, (at,), (one,)), (x,), (one,)
         )
         rise = slope + jnp.sqrt(jnp.maximum(slope * slope - 2 * value * bend, 0))
-        step = jnp.where(rise > 0, -2 * value / rise, LONGEST_STEP)
+        step = jnp.where(rise > 0, -2 * value / rise, jnp.where(value < 0, LONGEST_STEP, -x))
         moved = jnp.clip(x + jnp.minimum(step, LONGEST_STEP), x / 4, most)
-        moved = jnp.where(running > 0, moved, x)
         unsettled = jnp.abs(moved - x) > tolerance * jnp.minimum(moved, 1)
-        moved, running = stored((moved, unsettled.astype(x.dtype)))
-        return moved, running, count + 1
+        return jnp.where(x >= 0, jnp.where(unsettled, moved, -1 - moved), x), count + 1
 
-    def unfinished(state: tuple[Array, Array, Array]) -> Array:
-        return (state[1].max() > 0) & (state[2] < MOST_STEPS)
+    def unfinished(state: tuple[Array, Array]) -> Array:
+        return (state[0].max() >= 0) & (state[1] < MOST_STEPS)
 
-    first = (
-        jnp.zeros_like(most),
-        jnp.broadcast_to(active, most.shape).astype(most.dtype),
-        jnp.int32(0),
-    )
-    x, running, _ = lax.stop_gradient(while_loop(unfinished, advance, lax.stop_gradient(first)))
-    return Root(x, active & (running == 0) & (x < most), active & (x >= most))
+    first = jnp.where(active, jnp.zeros_like(most), -1), jnp.int32(0)
+    held = lax.stop_gradient(while_loop(unfinished, advance, lax.stop_gradient(first))[0])
+    x, pinned = jnp.maximum(held, -1 - held), held <= -1 - most
+    return Root(x, active & (held < -1) & ~pinned, active & pinned)
 
 
 def with_root_derivative(function: Function, x: Array, found: Array) -> Array:

@@ -18,7 +18,7 @@ from jaxchin.laws.power import REFIT
 from jaxchin.plan.chosen import PLAN, posed
 from jaxchin.solve.answer import Pair
 from jaxchin.solve.problem import Problem
-from jaxchin.solve.split import Status
+from jaxchin.solve.split import Split, Status
 from jaxchin.solve.target import solve_any, solve_for_loss
 
 
@@ -75,14 +75,21 @@ def _compare(**arguments: Any) -> Comparison:
     for name, cap in (("params", problem.max_params), ("tokens", problem.max_tokens)):
         if cap is not None:  # A plan that breaks a cap has no answer.
             valid &= plan[name] <= cap
-    return shortfall(problem.on_budget(problem.flops(**plan)), valid=valid, **plan)
+    return shortfall(
+        problem.on_budget(problem.flops(**plan)), plan["params"], plan["tokens"], valid
+    )
 
 
-def shortfall(problem: Problem, params: Array, tokens: Array, valid: Array) -> Comparison:
-    """The comparison of a plan with the optimum of a screened problem that has a budget."""
+def shortfall(
+    problem: Problem, params: Array, tokens: Array, valid: Array, best: Split | None = None
+) -> Comparison:
+    """The comparison of a plan with the optimum of a screened problem that has a budget.
+
+    `best` is that optimum under the law without its floor, if it is at hand.
+    """
     problem = problem._replace(law=problem.law.without_floor())
     loss = problem.law.loss_at(log(params), log(tokens))
-    best = solve_any(problem)
+    best = best or solve_any(problem)
     counts = [jnp.where(best.ok, count, 1) for count in (best.params, best.tokens)]
     near = log(counts[0]), log(counts[1])
     wasted, solved = waste_of(problem, (params, tokens), near, (counts[0], counts[1]))

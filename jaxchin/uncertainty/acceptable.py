@@ -1,8 +1,10 @@
 """The sizes that waste under a stated share of the compute with a stated probability."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -31,39 +33,44 @@ def sample_ranges(
 
 
 def _ends(
-    climb: Callable[[Any, Array], Array],
+    excess: Callable[[Any, Array], Array],
     given: Any,
     centre: Array,
     limits: Any,
     counted: Array,
     waste: Array,
-    convex: bool = False,
-) -> tuple[Array, Array]:
-    """The points below and above `centre` where `climb(given, point)` has risen from 0 to 1."""
+    depth: Array | None,
+) -> Array:
+    """The points below and above `centre`, stacked, where `excess(given, point)` has risen to 0.
+
+    `depth` is how far under 0 it starts. A convex function needs none.
+    """
     fixed, centre, limits, reach = lax.stop_gradient(
         (given, centre, limits, USUAL_REACH * jnp.sqrt(waste))
     )
 
-    def end(side: int) -> Array:
-        def climbed(distance: Array) -> Array:
-            return climb(fixed, centre + side * distance)
+    def end(side: Array) -> Array:
+        def risen(distance: Array) -> Array:
+            return excess(fixed, centre + side * distance)
 
-        def outside(distance: Array) -> Array:
-            # Near its bottom the bowl is a parabola, so this is nearly a straight line.
-            share = climbed(distance)
-            return jnp.sign(share) * jnp.sqrt(jnp.abs(share)) - 1
-
-        room = side * (limits[side > 0] - centre)
-        if convex:
-            root = convex_root(lambda distance: climbed(distance) - 1, room, counted)
+        room = side * (jnp.where(side > 0, limits[1], limits[0]) - centre)
+        if depth is None:
+            root = convex_root(risen, room, counted)
         else:
+
+            def outside(distance: Array) -> Array:
+                # Near its bottom the bowl is a parabola, so this is nearly a straight line.
+                share = 1 + risen(distance) / lax.stop_gradient(depth)
+                return jnp.sign(share) * jnp.sqrt(jnp.abs(share)) - 1
+
             start, known = jnp.full_like(centre, reach), (0 * centre, jnp.full_like(centre, -1))
             root = rising_root(outside, start, (0.0, room), known, active=counted)
         found = centre + side * jnp.where(counted, root.x, 0)
-        smooth = with_root_derivative(lambda point: climb(given, point) - 1, found, root.found)
+        smooth = with_root_derivative(functools.partial(excess, given), found, root.found)
         return jnp.where(root.found, smooth, found)
 
-    return end(-1), end(1)
+    # A loop, so that the search is compiled once.
+    return lax.map(end, jnp.array([-1, 1], centre.dtype))
 
 
 def _by_waste(
@@ -75,13 +82,14 @@ def _by_waste(
         for x in lax.stop_gradient((best.params, best.tokens))
     )
 
-    def climb(given: tuple[Problem, Array], size: Array) -> Array:
+    def excess(given: tuple[Problem, Array], size: Array) -> Array:
         problem, waste = given
         plan = jnp.exp(size), problem.allowed_tokens(jnp.exp(size))
-        return waste_of(problem, plan, (near[0], near[1]), plan)[0] / waste
+        return waste_of(problem, plan, (near[0], near[1]), plan)[0] - waste
 
     most = LOG_PLENTY if problem.max_params is None else finite_log(problem.max_params)
-    return *_ends(climb, (problem, waste), near[0], (0.0, most), counted, waste), counted
+    low, high = _ends(excess, (problem, waste), near[0], (0.0, most), counted, waste, waste)
+    return low, high, counted
 
 
 def _by_loss(
@@ -103,17 +111,17 @@ def _by_loss(
     if problem.max_params is not None:  # At both caps, the optimum is not on the budget.
         tokens = jnp.where(best.status == Status.BOTH_CAPS.code, along.tokens(best.params), tokens)
     centre = lax.stop_gradient(jnp.log(jnp.where(counted, tokens, jnp.exp(HARMLESS))))
-    bottom = lax.stop_gradient(along.height(centre))
-    inside = counted & (bottom < level)
+    inside, depth = counted, None
+    if not along.closed_form:
+        depth = level - along.height(centre)
+        inside, depth = counted & (depth > 0), jnp.where(depth > 0, depth, 1)
 
-    def climb(given: tuple[Problem, Array], data: Array) -> Array:
-        return (given[0].height(data) - bottom) / jnp.where(inside, given[1] - bottom, 1)
+    def excess(given: tuple[Problem, Array], data: Array) -> Array:
+        return given[0].height(data) - given[1]
 
     limits = along._replace(max_tokens=None).limits()[:2]
-    high, low = map(
-        along.log_params,
-        _ends(climb, (along, level), centre, limits, inside, waste, bool(along.closed_form)),
-    )
+    ends = _ends(excess, (along, level), centre, limits, inside, waste, depth)
+    high, low = jax.vmap(along.log_params)(ends)
     if problem.max_tokens is not None:
         smallest, binds = law.log_params_for(loss, finite_log(problem.max_tokens))
         low = jnp.where(binds, jnp.maximum(low, smallest), low)
@@ -129,8 +137,9 @@ def widest_covered(low: Array, high: Array, probability: Array) -> tuple[Array, 
     count = count_true(~jnp.isnan(low))
     needed = at_least(probability, count)
     # From the i-th start to the (i - needed + 1)-th end, `needed` ranges are open at once.
-    starts = select(lax.stop_gradient(low), jnp.minimum(places + needed - 1, low.shape[1] - 1))
-    ends = select(lax.stop_gradient(high), places)
+    pieces = jnp.clip(places, 0, jnp.maximum(count - needed, 0))
+    starts = select(lax.stop_gradient(low), pieces + needed - 1)
+    ends = select(lax.stop_gradient(high), pieces)
     width = jnp.where(places + needed <= count, ends - starts, -jnp.inf)
     widest = width.max(axis=-1, keepdims=True)
     inside = jnp.where(width == widest, places, 0).max(axis=-1, keepdims=True)

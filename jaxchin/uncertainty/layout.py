@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxchin.core.compiling import tuned_jit
 from jaxchin.core.inputs import whole_number
 from jaxchin.core.padding import home_of, on_host, standard_length
 from jaxchin.core.resources import memory_of, out_of_memory
@@ -35,13 +36,16 @@ class Layout(NamedTuple):
 
     chunk_size: int | None = None
     devices: tuple[Any, ...] = ()
+    heavy: bool = False  # Whether so many arrays are alive at once that a CPU's chunk is halved.
 
     @classmethod
-    def of(cls, chunk_size: int | None, devices: Sequence[Any] | None) -> "Layout":
+    def of(
+        cls, chunk_size: int | None, devices: Sequence[Any] | None, heavy: bool = False
+    ) -> "Layout":
         if devices is not None and not len(devices):
             raise ValueError("devices must not be empty: pass jax.devices(), or leave it out")
         size = None if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
-        return cls(size, tuple(devices or ()))
+        return cls(size, tuple(devices or ()), heavy)
 
     def solves_per_chunk(self, device: Any = None) -> int:
         """On an accelerator, at most what half its memory holds at eight bytes a value."""
@@ -49,7 +53,7 @@ class Layout(NamedTuple):
             return self.chunk_size
         device = self.devices[0] if self.devices else device or _default_device()
         if device.platform == "cpu":
-            return CPU_CHUNK
+            return CPU_CHUNK // 2 if self.heavy else CPU_CHUNK
         local = jax.local_devices(backend=device.platform)[0] if self.devices else device
         return int(min(ACCELERATOR_CHUNK, memory_of(local) / (2 * 8 * ARRAYS_PER_CHUNK)))
 
@@ -90,7 +94,7 @@ def _of_chunk(summary: Summary, chunk: Study) -> Any:
     return summary[0](chunk, *summary[1:])
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(tuned_jit, static_argnums=0)
 def _of_chunks(summary: Summary, batch: Study, used: Array) -> Any:
     """For a grid of shape (chunks, rows, 1). Only the first `used` chunks are worked on."""
 

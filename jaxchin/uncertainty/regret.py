@@ -76,7 +76,7 @@ def regret(
         costed(cost, budget_covers),
         quantiles=quantile_levels(quantiles),
     )
-    grid, summary = over_grid(_of_given_size, study, Layout.of(chunk_size, devices))
+    grid, summary = over_grid(_of_given_size, study, Layout.of(chunk_size, devices, heavy=True))
     return Regret(grid, jax.device_put(study.options["quantiles"]), **summary)
 
 
@@ -84,12 +84,14 @@ def _of_given_size(chunk: Study) -> dict[str, Array]:
     return summarise(chunk, chunk.grid["params"])
 
 
-def summarise(chunk: Study, params: Array, probability: Array | None = None) -> dict[str, Array]:
+def summarise(
+    chunk: Study, params: Array, probability: Array | None = None, best: Split | None = None
+) -> dict[str, Array]:
     """The fields of a `Regret`, for one size at each of a chunk's grid points.
 
     With a probability, it adds the waste that so many of the samples stay within.
     """
-    regrets = vars(stored(per_sample(*chunk.problem.screened(), params)))
+    regrets = vars(stored(per_sample(*chunk.problem.screened(), params, best)))
     counted = ~jnp.isnan(regrets["compute_wasted"])
     positions = Positions.of(counted, chunk.options["quantiles"])
     ranks, summary = positions.ranks, {"params": params[:, 0]}
@@ -119,8 +121,10 @@ def log_tokens_needed(problem: Problem, params: Array) -> tuple[Array, Array]:
     return jnp.where(reaches, log_tokens, 0), reaches
 
 
-def per_sample(problem: Problem, valid: Array, params: Array) -> Comparison:
-    """Each sample's regret at a size, for a screened problem."""
+def per_sample(
+    problem: Problem, valid: Array, params: Array, best: Split | None = None
+) -> Comparison:
+    """Each sample's regret at a size, for a screened problem. `best` is as in `shortfall`."""
     allowed = positive(params)
     if problem.max_params is not None:
         allowed &= params <= problem.max_params
@@ -130,8 +134,8 @@ def per_sample(problem: Problem, valid: Array, params: Array) -> Comparison:
         affordable = tokens > 0
         tokens = jnp.where(affordable, tokens, 1)
         if problem.serves_for_free:  # It is judged against the best use of its lifetime's FLOPs.
-            problem = problem.on_budget(problem.flops(params, tokens))
-        found = shortfall(problem, params, tokens, valid & allowed & affordable)
+            problem, best = problem.on_budget(problem.flops(params, tokens)), None
+        found = shortfall(problem, params, tokens, valid & allowed & affordable, best)
         # A size that only some samples' loads leave no training for loses everything in those.
         ruined = valid & allowed & ~affordable & (valid & affordable).any(axis=-1, keepdims=True)
         return Comparison(
@@ -139,7 +143,7 @@ def per_sample(problem: Problem, valid: Array, params: Array) -> Comparison:
             jnp.where(ruined, 1, found.compute_wasted),
         )
 
-    best = solve_any(problem)
+    best = best or solve_any(problem)
     wasted = waste_for_target(problem, best, params)
     counted = valid & allowed & best.ok
     return Comparison(*(jnp.where(counted, v, jnp.nan) for v in (jnp.zeros_like(wasted), wasted)))

@@ -119,7 +119,7 @@ def robust_size(
     if regret_quantile is not None:
         options["regret_quantile"] = fraction("regret_quantile", regret_quantile, or_one=True)
     study = pose(samples, grid, costed(cost, budget_covers), **options)
-    grid, (own, summary) = over_grid(_decide, study, Layout.of(chunk_size, devices))
+    grid, (own, summary) = over_grid(_decide, study, Layout.of(chunk_size, devices, heavy=True))
     regret = Regret(grid, jax.device_put(study.options["quantiles"]), **summary)
     return RobustSize(**own, regret=regret)
 
@@ -141,7 +141,7 @@ def _decide(chunk: Study) -> tuple[dict[str, Array], dict[str, Array]]:
     own["smallest"], own["largest"] = map(
         jnp.exp, widest_covered(low, high, options["probability"])
     )
-    summary = summarise(chunk, params, options["probability"])
+    summary = summarise(chunk, params, options["probability"], best)
     own = {name: values[:, 0] for name, values in own.items()}
     return own | {"promised_waste": summary.pop("promised_waste")}, summary
 
