@@ -181,6 +181,21 @@ def test_both_ways_of_ordering_match_a_sort(select, dtype, seed, same_ranks):
     )
 
 
+@given(
+    seed=st.integers(0, 2**32),
+    least=st.sampled_from([0, 1, 2, 400, 698, 699]),
+    most=st.sampled_from([0, 1, 2, 450, 698, 699]),
+    padding=st.sampled_from([0, 1, 100]),
+)
+def test_a_long_stretch_of_ranks_matches_a_sort(dtype, seed, least, most, padding):
+    values = np.random.default_rng(seed).normal(size=(3, 700)).astype(dtype)
+    values[:, 700 - padding :] = np.nan
+    ranks = np.tile(np.linspace(least, most, 700).astype(np.int32), (3, 1))
+    np.testing.assert_array_equal(
+        jax.jit(ordering.select)(values, ranks), np.take_along_axis(np.sort(values), ranks, axis=1)
+    )
+
+
 def test_only_the_cpus_program_calls_back_to_the_host():
     traced = jax.jit(jc.sensitivity).trace(LAWS, BUDGETS)
     assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import jaxchin as jc
 from jaxchin.uncertainty.acceptable import widest_covered
@@ -52,6 +53,19 @@ def test_the_robust_size_and_its_range_match_brute_force(caps, dtype):
     level = oracles.optimum(LAWS, 0.9 * BUDGET, SERVED, **caps)[2]
     safe = SIZES[(losses(SIZES, **caps) <= level).sum(axis=1) >= 180, 0]
     close([choice.smallest, choice.largest], safe[[0, -1]], 1.1 * STEP)
+
+
+@pytest.mark.parametrize("waste", [1e-9, 1e-3, 0.9, 0.9999])
+def test_the_ends_of_the_safe_sizes_waste_what_was_stated_however_extreme(waste, dtype):
+    same = jc.Law(*np.outer(oracles.REFIT, np.ones(200)))
+    choice = jc.robust_size(same, BUDGET, inference_tokens=SERVED, waste=waste)
+    best, level = (oracles.optimum(same[0], BUDGET * share, SERVED) for share in (1, 1 - waste))
+
+    def excess(params):
+        return oracles.loss(same[0], params, BUDGET / (6 * params) - SERVED / 3) - level[2]
+
+    ends = [brentq(excess, best[0], far) for far in (1e3, BUDGET / (2 * SERVED) * (1 - 1e-12))]
+    close([choice.smallest, choice.largest], ends, by_precision(dtype, 1e-3, 1e-7))
 
 
 def test_a_quantile_of_regret_matches_brute_force(dtype):

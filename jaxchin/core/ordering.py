@@ -160,8 +160,9 @@ def _select_rows(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, ranks, axis=-1)
     if ranks.shape[1] > MOST_SELECTED:
         least, most = ranks[0].min(), ranks[0].max()
-        _put_in_place(values, sorted({max(least - 1, 0), most} - {0}))
-        values[:, least:most].sort()
+        values.partition(most)
+        values[:, : most + 1].partition(least)
+        values[:, least : most + 1].sort()
     else:
         _put_in_place(values, sorted(set(ranks[0].tolist())))
     return values.take(ranks[0], axis=1)
