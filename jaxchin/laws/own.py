@@ -106,6 +106,11 @@ class OwnLaw(LossLaw):
             return jnp.asarray(self._law(params, tokens, **self._covariates))
 
     def loss_at(self, log_params: Array, log_tokens: Array) -> Array:
+        # A search asks for it dozens of times. Without a fingerprint, a kept trace could go stale.
+        loss = OwnLaw._loss_at if self.trace is None else jax.jit(OwnLaw._loss_at)
+        return loss(self, log_params, log_tokens)
+
+    def _loss_at(self, log_params: Array, log_tokens: Array) -> Array:
         params, tokens = map(jnp.exp, jnp.broadcast_arrays(log_params, log_tokens))
         return run_formula(self._call, params, tokens).astype(params.dtype)
 
