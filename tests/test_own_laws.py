@@ -12,6 +12,7 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxchin as jc
+from jaxchin.core.formulas import run_formula
 from tests import oracles
 from tests.oracles import OPTIMA, by_precision, close
 
@@ -51,6 +52,20 @@ def test_a_law_that_reads_a_variable_follows_it(kind):
         close(jc.loss(1e10, 1e11, law), oracles.loss(same, 1e10, 1e11), 1e-6)
         if kind == "function":
             close(jc.optimal_split(1e22, law).params, oracles.optimum(same, 1e22)[0], 1e-4)
+
+
+def test_a_formulas_powers_are_numpys_for_negative_and_zero_bases(dtype):
+    bases = np.array([-3, -0.5, 0, 0.5, 3], dtype)[:, None]
+    exponents = np.array([-3, -2, -0.5, 0, 0.5, 1, 2, 3], dtype)
+    with np.errstate(all="ignore"), jax.numpy_rank_promotion("allow"):
+        found = run_formula(lambda one: (one * bases) ** exponents, np.ones((), dtype))
+        close(found, bases**exponents, by_precision(dtype, 1e-6, 1e-14))
+
+
+@pytest.mark.parametrize(("exponent", "expected"), [(1.0, [1, 0]), (2.0, [0, 2]), (3.0, [0, 0])])
+def test_a_formulas_power_has_its_derivatives_where_the_base_is_zero(exponent, expected):
+    slope = jax.grad(functools.partial(run_formula, lambda x: (x - 2) ** exponent))
+    assert [slope(2.0), jax.grad(slope)(2.0)] == expected
 
 
 def test_an_unchanged_law_compiles_once(compilations):

@@ -62,5 +62,7 @@ def _power(base: Array, exponent: Array) -> Array:
     power = _power_of_positive(jnp.where(base == 0, 1, jnp.abs(base)), exponent)
     whole, even = (jnp.floor(part) == part for part in (exponent, exponent / 2))
     of_negative = jnp.where(even, power, jnp.where(whole, -power, jnp.nan))
-    of_zero = jnp.where(exponent > 0, 0, jnp.where(exponent == 0, power, jnp.inf))
+    zero = jnp.where(base == 0, base, 0)  # It carries the slope of x, and the curvature of x^2.
+    vanishing = jnp.where(exponent == 1, zero, jnp.where(exponent == 2, zero * zero, 0))
+    of_zero = jnp.where(exponent > 0, vanishing, jnp.where(exponent == 0, power, jnp.inf))
     return jnp.where(base == 0, of_zero, jnp.where(base < 0, of_negative, power))
