@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxchin as jc
+from jaxchin.io.runs import read_candidates
 from tests import oracles
 from tests.conftest import ROOT
 
@@ -164,6 +165,14 @@ def test_next_runs_come_from_the_candidates():
 
 
 @pytest.mark.slow
+def test_a_file_of_candidates_is_read_as_runs_are(tmp_path):
+    (path := tmp_path / "menu.csv").write_text("name;params (M);tokens\na;150;3B\nb;1000;20B\n")
+    assert_allclose(read_candidates(path), [[1.5e8, 1e9], [3e9, 2e10]])
+    path.write_text("params,tokens\n1e8,3e9\n1e9,\n")
+    with pytest.raises(ValueError, match=r"row 3, column 'tokens'.*fill it in, or remove the row"):
+        read_candidates(path)
+
+
 def test_a_first_ladder_places_the_optimum(jaxchin):
     ladder = jaxchin("next --spend 1e21 --budgets 1e23 --format csv --plot next.png").table
     assert ladder.training_flops.sum() <= 1e21

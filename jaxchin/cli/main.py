@@ -97,10 +97,12 @@ def run(arguments: Sequence[str]) -> int:
     except (ValueError, MemoryError, ImportError) as error:
         return _fail(with_flags(str(error)) or "there is not enough memory: ask for less", 1)
     except Exception as error:
-        if "RESOURCE_EXHAUSTED" in str(error):
-            return _fail("the device ran out of memory: use fewer samples, or --device cpu", 1)
         if not hasattr(error, "format_message"):  # Only a usage error has one.
-            raise
+            from jaxchin.core.resources import out_of_memory
+
+            if not out_of_memory(error):
+                raise
+            return _fail("the device ran out of memory: use fewer samples, or --device cpu", 1)
         if re.fullmatch(r"-[\d.]", getattr(error, "option_name", "")):
             negative = next(word for word in arguments if re.match(r"-[\d.]", word))
             return _fail(f"{negative} must be positive", 2)
@@ -138,9 +140,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, _stop)
-    if (
-        sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    ):  # As by nohup.
+    # Under nohup a hang-up stays ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, _stop)
     # Only the main thread hears Ctrl-C, and it would not while it waits for XLA.
     status = ThreadPoolExecutor(1).submit(run, sys.argv[1:]).result()

@@ -9,6 +9,7 @@ from jaxchin.cli.laws import chosen_laws, repeating
 from jaxchin.cli.question import INPUTS, varied
 from jaxchin.estimate.estimate import DEFAULT_DRAWS, Estimate
 from jaxchin.estimate.spread import Ranges
+from jaxchin.io.escaping import and_more
 from jaxchin.io.files import name_of
 from jaxchin.io.quantities import format_count
 
@@ -27,7 +28,7 @@ def read_first(options: Sensitivity | Plan) -> list[Estimate]:
     first, *others = options.samples
     if first.isdigit() and not os.path.exists(first):
         raise ValueError(f"--samples takes a file: for a number, use --draws {first}")
-    name = name_of(first) + f" and {len(others)} more" * bool(others)
+    name = and_more(name_of(first), len(others))
     return [Estimate(None, jc.read_samples(options.samples), name=name)]
 
 

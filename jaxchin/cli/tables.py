@@ -5,6 +5,7 @@ from typing import Any
 
 import jaxchin as jc
 from jaxchin.cli.options import RunsFile, with_flags
+from jaxchin.io.escaping import and_more
 from jaxchin.io.files import name_of
 from jaxchin.io.headings import NOUNS
 
@@ -20,7 +21,7 @@ def runs_of(options: RunsFile, paths: list[str], **overrides: Any) -> jc.RunsTab
 
 
 def title_of(paths: list[str]) -> str:
-    return os.path.basename(name_of(paths[0])) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    return and_more(os.path.basename(name_of(paths[0])), len(paths) - 1)
 
 
 def describe(runs: jc.RunsTable) -> list[str]:

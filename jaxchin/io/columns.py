@@ -146,8 +146,8 @@ def _refuse_wrong_size(table: Table, chosen: dict[str, int]) -> None:
         table.names[column]
         for column in _likely(table, "params", chosen)
         if (held or counted_by(table.names[column]) == "active" != counted_by(name))
-        and (_values(table, "params", column) < sizes / HARDLY).any()
-        and not (_values(table, "params", column) > sizes * HARDLY).any()
+        and ((rival := _values(table, "params", column)) < sizes / HARDLY).any()
+        and not (rival > sizes * HARDLY).any()
     ]
     if others:
         reason = f"{name!r} hardly varies" if held else "compute counts only active parameters"

@@ -22,4 +22,8 @@ def spreadsheet_cell(text: str) -> str:
 def listed(names: Sequence[Any], most: int = 8) -> str:
     """A few names in quotes, for a message."""
     shown = ", ".join(repr(name[:60] if isinstance(name, str) else name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return and_more(shown, len(names) - most)
+
+
+def and_more(shown: str, others: int) -> str:
+    return f"{shown} and {others:,} more" if others > 0 else shown

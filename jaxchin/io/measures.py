@@ -135,7 +135,9 @@ def _check_domains(found: Measured, columns: dict[str, int]) -> None:
             value = found.values[role][row]
             fault = f"{value:g} must be {domain.wording}"
             if np.isnan(value):
-                fault = "the value is missing; fill it in, or pass drop_missing"
+                # Candidates have no loss yet, and no such option.
+                other = "pass drop_missing" if "loss" in columns else "remove the row"
+                fault = f"the value is missing; fill it in, or {other}"
             raise ValueError(f"{found.table.place(row, column)}: {fault}")
 
 

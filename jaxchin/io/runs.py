@@ -276,11 +276,12 @@ def _select(runs: Measured, by: str | None, best: bool | None, drop_worst: int) 
         for row in np.flatnonzero(runs.values["labels"] == "")[:1].tolist():
             raise ValueError(f"{runs.table.place(row, column)}: the label is missing")
     cells, loss = structure.cells_of(runs.values), runs.values["loss"]
+    swept = structure.swept_columns(runs.table, cells)
     if by != "":
-        structure.refuse_mixed_recipes(runs.table, cells, loss)
+        structure.refuse_mixed_recipes(runs.table, cells, loss, swept)
     if best:
         keep(structure.best_of_each(cells, loss), "that are not the best of their (N, D)")
-    elif best is None and (swept := structure.swept_columns(runs.table, cells)):
+    elif best is None and swept:
         notes.append(
             f"The table sweeps {listed([runs.table.names[column] for column in swept])}. A law "
             f"describes tuned runs, so of its {len(cells):,} rows this keeps the best at each "

@@ -64,7 +64,6 @@ def best_of_each(cells: np.ndarray, loss: np.ndarray) -> np.ndarray:
 
 def swept_columns(table: Table, cells: np.ndarray) -> list[int]:
     """The columns of hyperparameters that take several values at one (N, D)."""
-
     if _repeats(cells) < LEAST_REPEATS * len(cells):
         return []
 
@@ -81,11 +80,13 @@ def swept_columns(table: Table, cells: np.ndarray) -> list[int]:
     ]
 
 
-def refuse_mixed_recipes(table: Table, cells: np.ndarray, loss: np.ndarray) -> None:
+def refuse_mixed_recipes(
+    table: Table, cells: np.ndarray, loss: np.ndarray, swept: list[int]
+) -> None:
     """Raises if a column tells apart runs of one (N, D) whose losses differ by it."""
     if _repeats(cells) < LEAST_REPEATS * len(cells):
         return
-    swept, tuned_alike = swept_columns(table, cells), cells
+    tuned_alike = cells
     for column in swept:
         tuned_alike = _split(tuned_alike, table.labels(column))
     for column, name in enumerate(table.names):

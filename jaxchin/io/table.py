@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxchin.io.escaping import listed
+from jaxchin.io.escaping import and_more, listed
 
 # How many of the quantities that the caller wants are among these column names.
 Recognise: TypeAlias = Callable[[list[str]], int]
@@ -91,7 +91,7 @@ def joined(tables: list[Table]) -> Table:
         )
         for key, name in names.items()
     }
-    path = f"{tables[0].path} and {len(tables) - 1} more"
+    path = and_more(tables[0].path, len(tables) - 1)
     rows = np.concatenate([table.rows for table in tables])
     return Table(path, list(columns), list(map(text_column, columns.values())), rows, files)
 
