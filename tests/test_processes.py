@@ -80,7 +80,10 @@ def test_a_long_job_shows_progress_and_a_signal_leaves_no_file(start, tmp_path, 
 
     screen, terminal = pty.openpty()
     line = "sensitivity --budgets 1e20:1e27:2M --device cpu --out bands.csv"
+    # Under nohup the command would inherit an ignored hang-up, and rightly keep ignoring it.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     process = start(*JAXCHIN, *line.split(), stderr=terminal, environment={"TERM": "xterm"})
+    signal.signal(signal.SIGHUP, inherited)
     os.close(terminal)
     with open(screen, "rb", buffering=0) as shown:
         while b"bands" not in shown.read(4096):
