@@ -55,6 +55,14 @@ def test_help_has_examples_and_imports_no_jax(start):
     assert not {"jax", "numpy"} & {line.rpartition("|")[2].strip() for line in err.splitlines()}
 
 
+@pytest.mark.slow
+def test_the_main_job_keeps_the_users_xla_flags_and_loads_no_reader(start, tmp_path):
+    line = sys.executable, "-X", "importtime", *JAXCHIN[1:], "sensitivity", "--show", "bands"
+    _, err = finished(start(*line, environment={"XLA_FLAGS": "--xla_dump_to=dump"}))
+    assert "pyarrow" not in err
+    assert any((tmp_path / "dump").iterdir())
+
+
 @posix
 def test_a_closed_pipe_and_an_unusable_cache_are_no_trouble(start, tmp_path):
     (tmp_path / "cache").write_text("A file, so that not even root can make a folder in it.")

@@ -36,7 +36,7 @@ def choose_device(device: str, work: Work | None = None) -> list[Any] | None:
             jax.config.update("jax_platforms", "cpu")
             jax.config.update("jax_platform_name", "")
         if is_tiny(work) and not jax.distributed.is_initialized():
-            os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+            _skip_optimising()
     try:
         backend = jax.default_backend()
     except (AssertionError, RuntimeError):
@@ -49,6 +49,13 @@ def choose_device(device: str, work: Work | None = None) -> list[Any] | None:
     if device == "gpu" and backend != "gpu":
         raise ValueError("--device gpu: JAX finds no GPU; install jaxchin's cuda12 or cuda13 extra")
     return jax.devices() if large and jax.device_count() > 1 else None
+
+
+def _skip_optimising() -> None:
+    """The user's own flags come last, and so win. XLA takes any other text for a file's name."""
+    theirs = os.environ.get("XLA_FLAGS", "").strip()
+    if not theirs or theirs.startswith("--"):
+        os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {theirs}".strip()
 
 
 def is_tiny(work: Work | None) -> bool:

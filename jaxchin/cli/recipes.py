@@ -1,21 +1,18 @@
-"""jaxchin fit --by, and the table of multipliers that `sensitivity` shares with it."""
+"""jaxchin fit --by"""
 
 import dataclasses
 import functools
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import jaxchin as jc
 from jaxchin.cli import analyses, tables
 from jaxchin.cli.commands import Fit
-from jaxchin.cli.output import Answer, Section, emit, joined
-from jaxchin.core.tabular import Columns
-from jaxchin.experiments.speedup import paired
+from jaxchin.cli.multipliers import multipliers
+from jaxchin.cli.output import Answer, Section, emit
 from jaxchin.io.escaping import listed
-from jaxchin.io.quantities import format_scientific
 from jaxchin.uncertainty.bands import QUANTILES
 
 
@@ -69,33 +66,3 @@ def _paths(out: str, names: list[str]) -> list[Path]:
     if len({part.casefold() for part in parts}) < len(parts):
         parts = [f"{number}.{part}" for number, part in enumerate(parts, 1)]
     return [Path(out).with_name(f"{Path(out).stem}.{part}.json") for part in parts]
-
-
-def multipliers(
-    estimates: list[jc.Estimate],
-    baseline: jc.Estimate,
-    question: dict[str, Any],
-    quantiles: Any,
-    notes: list[str],
-) -> Columns:
-    """Each estimate against the baseline. Adds what needs saying."""
-    parts = []
-    for estimate in estimates:
-        table = jc.speedup(estimate, baseline, **question, quantiles=quantiles).columns()
-        parts.append(table | {"law": np.full(len(table["budget"]), estimate.name, object)})
-        parts[-1]["baseline"] = np.full(len(table["budget"]), baseline.name, object)
-        if not paired(estimate, baseline):
-            notes.append(
-                f"{estimate.name} and {baseline.name} were not fitted together, "
-                "so their samples count as independent."
-            )
-        if (never := table["budget"][table["reachable_fraction"] < 0.5]).size:
-            notes.append(
-                f"From {format_scientific(never.min())} FLOPs, {baseline.name} can probably never "
-                f"match {estimate.name}: its floor is above that loss."
-            )
-    notes.append(
-        f"A multiplier is the compute that {baseline.name} needs to match, over the budget. Losses "
-        "compare only on one validation set and tokeniser."
-    )
-    return joined(parts)

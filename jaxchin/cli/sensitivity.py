@@ -16,9 +16,9 @@ from jaxchin.cli.commands import Sensitivity
 from jaxchin.cli.devices import TINY, Work, choose_device, is_tiny, join_processes
 from jaxchin.cli.job import Job, gets_sobol_indices
 from jaxchin.cli.laws import repeating
+from jaxchin.cli.multipliers import multipliers
 from jaxchin.cli.output import Answer, Section, check_rows, emit, format_of, joined
 from jaxchin.cli.question import INPUTS, Serving, costing, goal_named, settle, varied
-from jaxchin.cli.recipes import multipliers
 from jaxchin.cli.runtime import thread_settings
 from jaxchin.core.tabular import Columns
 from jaxchin.estimate.estimate import Estimate

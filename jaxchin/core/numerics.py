@@ -95,6 +95,11 @@ def count_true(mask: Array) -> Array:
     return mask.sum(axis=-1, keepdims=True, dtype=jnp.float32).astype(jnp.int32)
 
 
+def any_true(mask: Array) -> Array:
+    """Along the last axis, which is kept. On a CPU `any` compiles three kernels, and this one."""
+    return count_true(mask) > 0
+
+
 def slope(function: Callable[[Array], Array], x: Array) -> Array:
     """The derivative of an elementwise function, for every element at once."""
     return jax.jvp(function, (x,), (jnp.ones_like(x),))[1]

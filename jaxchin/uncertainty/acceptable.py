@@ -142,7 +142,8 @@ def widest_covered(low: Array, high: Array, probability: Array) -> tuple[Array, 
     ends = select(lax.stop_gradient(high), pieces)
     width = jnp.where(places + needed <= count, ends - starts, -jnp.inf)
     widest = width.max(axis=-1, keepdims=True)
-    inside = jnp.where(width == widest, places, 0).max(axis=-1, keepdims=True)
+    marked = jnp.where(width == widest, places, 0).astype(jnp.float32)  # As in `count_true`.
+    inside = marked.max(axis=-1, keepdims=True).astype(jnp.int32)
     opens = (places == 0) | (starts > jnp.roll(ends, 1, axis=-1))
     closes = (places + needed >= count) | (jnp.roll(starts, -1, axis=-1) > ends)
     first = jnp.where(opens & (places <= inside), starts, -jnp.inf).max(axis=-1, keepdims=True)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxchin.core.numerics import Numbers, log, positive, stored
+from jaxchin.core.numerics import Numbers, any_true, count_true, log, positive, stored
 from jaxchin.core.ordering import Positions, at_least, at_ranks
 from jaxchin.core.pytrees import pytree
 from jaxchin.costs.flops import Covers, costed, extra_cost
@@ -100,16 +100,16 @@ def summarise(
     for name, values in regrets.items():
         ranked = at_ranks(values, ranks if name == "compute_wasted" else positions.ranks)
         summary[name] = positions.interpolate(ranked[:, : positions.ranks.shape[1]])
-        summary[f"mean_{name}"] = row_mean(values)
+        summary[f"mean_{name}"] = row_mean(values, counted)
         if name == "compute_wasted" and probability is not None:
             summary["promised_waste"] = ranked[:, -1]
     return summary | {"valid_fraction": chunk.share(counted)}
 
 
-def row_mean(values: Array) -> Array:
-    """The mean of each row's values that are not NaN."""
-    count = (~jnp.isnan(values)).sum(axis=-1, dtype=values.dtype)
-    return jnp.where(count > 0, jnp.nansum(values, axis=-1) / jnp.maximum(count, 1), jnp.nan)
+def row_mean(values: Array, counted: Array) -> Array:
+    count = count_true(counted)[..., 0].astype(values.dtype)
+    total = jnp.where(counted, values, 0).sum(axis=-1)
+    return jnp.where(count > 0, total / jnp.maximum(count, 1), jnp.nan)
 
 
 def log_tokens_needed(problem: Problem, params: Array) -> tuple[Array, Array]:
@@ -137,7 +137,7 @@ def per_sample(
             problem, best = problem.on_budget(problem.flops(params, tokens)), None
         found = shortfall(problem, params, tokens, valid & allowed & affordable, best)
         # A size that only some samples' loads leave no training for loses everything in those.
-        ruined = valid & allowed & ~affordable & (valid & affordable).any(axis=-1, keepdims=True)
+        ruined = valid & allowed & ~affordable & any_true(valid & affordable)
         return Comparison(
             jnp.where(ruined, jnp.inf, found.loss_given_up),
             jnp.where(ruined, 1, found.compute_wasted),

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchin.core.inputs import fraction
-from jaxchin.core.numerics import Numbers, count_true, log, stored
+from jaxchin.core.numerics import Numbers, any_true, count_true, log, stored
 from jaxchin.core.ordering import Positions, at_least, row_quantiles, select
 from jaxchin.core.pytrees import pytree
 from jaxchin.core.roots import HARMLESS, rising_root, with_root_derivative
@@ -25,12 +25,7 @@ from jaxchin.uncertainty.acceptable import sample_ranges, widest_covered
 from jaxchin.uncertainty.assured import assured_tokens, cheapest_assured
 from jaxchin.uncertainty.bands import QUANTILES
 from jaxchin.uncertainty.layout import Layout, over_grid
-from jaxchin.uncertainty.regret import (
-    Regret,
-    row_mean,
-    summarise,
-    waste_for_target,
-)
+from jaxchin.uncertainty.regret import Regret, row_mean, summarise, waste_for_target
 from jaxchin.uncertainty.search import SCAN_POINTS, argmin
 from jaxchin.uncertainty.study import Study, named_grid, pose, quantile_levels
 
@@ -169,7 +164,7 @@ def _for_target(
     size = jnp.nan_to_num(params, nan=1)
     tokens = assured_tokens(problem, jnp.log(size), valid, needed)
     tokens = jnp.where(jnp.isnan(params), jnp.inf, tokens)
-    tokens = jnp.where(valid.any(axis=-1, keepdims=True), tokens, jnp.nan)
+    tokens = jnp.where(any_true(valid), tokens, jnp.nan)
     return params, {
         "tokens": tokens,
         "total_flops": _median(problem.flops(size, tokens), valid),
@@ -187,8 +182,9 @@ def _median(values: Array, counted: Array) -> Array:
 
 def _span_of_optima(best: Split, counted: Array) -> tuple[Array, Array]:
     """The least and greatest of the samples' own sizes, beyond which none can be best."""
-    sizes = jnp.where(counted, best.params, jnp.nan)
-    return jnp.nanmin(sizes, axis=-1, keepdims=True), jnp.nanmax(sizes, axis=-1, keepdims=True)
+    least = jnp.where(counted, best.params, jnp.inf).min(axis=-1, keepdims=True)
+    most = jnp.where(counted, best.params, 0).max(axis=-1, keepdims=True)
+    return jnp.where(most > 0, least, jnp.nan), jnp.where(most > 0, most, jnp.nan)
 
 
 def _least_mean_loss(problem: Problem, best: Split, counted: Array) -> Array:
@@ -207,15 +203,13 @@ def _least_mean_loss(problem: Problem, best: Split, counted: Array) -> Array:
             for gain in (by_params, by_tokens)
         )
         whole = jnp.where(known, jnp.abs(lost) + jnp.abs(gained), 1)
-        return jnp.where(
-            (counted & ~affordable).any(axis=-1, keepdims=True), 1, (lost - gained) / whole
-        )
+        return jnp.where(any_true(counted & ~affordable), 1, (lost - gained) / whole)
 
-    known = counted.any(axis=-1, keepdims=True)
+    known = any_true(counted)
     least, most = (
         jnp.where(known, end, jnp.exp(HARMLESS)) for end in _span_of_optima(best, counted)
     )
-    start = row_mean(jnp.where(counted, jnp.log(best.params), jnp.nan))[:, None]
+    start = row_mean(jnp.log(best.params), counted)[:, None]
     fixed, start, limits = lax.stop_gradient((problem, start, (jnp.log(least), jnp.log(most))))
     root = rising_root(functools.partial(tilt, fixed), start, limits, active=known)
     inside = root.found & (root.x > limits[0]) & (root.x < limits[1])
