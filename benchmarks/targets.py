@@ -40,6 +40,7 @@ TARGETS = [
     Target("robust size", "bands", within=4),
     Target("robust size, quantile", "bands", within=8),
     Target("bands, attention", "bands", within=4),
+    Target("robust size, attention", "bands, attention", platform=None),
     Target("bands, per-sample loads", "bands", within=1.3),
     Target("exact, coupled", "exact, a million", within=1.3),
     Target("bands, coupled", "bands, a million", within=1.3),

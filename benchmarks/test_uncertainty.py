@@ -119,6 +119,20 @@ def test_bands_with_attention(study, timed):
     assert (bands.params < bands_of(laws, budgets).params)[:, : len(budgets) // 4].all()
 
 
+def test_robust_size_with_attention_on_a_budget_for_training(study, timed):
+    """What `jaxchin plan` asks, and the slowest question of a power law."""
+    laws, budgets, cells = study
+    options = {"cost": jc.attention_cost(8192), "budget_covers": "training"}
+    choice = timed(
+        "robust size, attention",
+        lambda: jc.robust_size(laws, budgets, inference_tokens=SERVED, **options),
+        cells,
+        3,
+    )
+    low, _, high = jc.sensitivity(laws, budgets, inference_tokens=SERVED, **options).params
+    assert ((low <= choice.params) & (choice.params <= high)).all()
+
+
 def test_bands_with_a_load_for_each_sample(study, timed):
     laws, budgets, cells = study
     loads = np.random.default_rng(0).uniform(3e11, 3e12, len(laws)).astype(np.float32)
