@@ -164,7 +164,6 @@ def test_next_runs_come_from_the_candidates():
         jc.next_runs(*WEB, spend=1e12, budget=1e24, candidates=(params, tokens))
 
 
-@pytest.mark.slow
 def test_a_file_of_candidates_is_read_as_runs_are(tmp_path):
     (path := tmp_path / "menu.csv").write_text("name;params (M);tokens\na;150;3B\nb;1000;20B\n")
     assert_allclose(read_candidates(path), [[1.5e8, 1e9], [3e9, 2e10]])
@@ -173,6 +172,7 @@ def test_a_file_of_candidates_is_read_as_runs_are(tmp_path):
         read_candidates(path)
 
 
+@pytest.mark.slow
 def test_a_first_ladder_places_the_optimum(jaxchin):
     ladder = jaxchin("next --spend 1e21 --budgets 1e23 --format csv --plot next.png").table
     assert ladder.training_flops.sum() <= 1e21

@@ -96,7 +96,8 @@ def count_true(mask: Array) -> Array:
 
 
 def any_true(mask: Array) -> Array:
-    """Along the last axis, which is kept. On a CPU `any` compiles three kernels, and this one."""
+    """Whether any element along the last axis is true. That axis is kept."""
+    # On a CPU, `any` takes three kernels to compile and a sum takes one.
     return count_true(mask) > 0
 
 
